@@ -5,8 +5,8 @@ import time
 import numpy as np
 
 from snowray import RuleOptions
-from snowray.simulation.lab import Experiment, Job
-from snowray.simulation.scenario import Scenario
+from snowray.design.lockstep.lab import Experiment, Job
+from snowray.design.lockstep.scenario import Scenario
 
 VALIDATORS = 1000
 UNEQUAL = (np.random.default_rng(0).lognormal(0, 1.2, VALIDATORS) * 1e6).astype(int).tolist()

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from snowray.design.lockstep.adversary import Adversary, View
     from snowray.errors import InputError
     from snowray.finality.bounds import error_bound, estimator_bias, estimator_variance, printed_error_bound
     from snowray.finality.certificate import Certificate, NoCertificateError, certify
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from snowray.finality.rules.snowflake import Snowflake
     from snowray.finality.rules.snowflake_plus import SnowflakePlus
     from snowray.finality.rules.static import Static
-    from snowray.simulation.adversary import Adversary, View
 
 __all__ = [
     "Adversary",
@@ -56,7 +56,7 @@ _HOMES = {
     "finality.rules.snowflake": ["Snowflake"],
     "finality.rules.snowflake_plus": ["SnowflakePlus"],
     "finality.rules.static": ["Static"],
-    "simulation.adversary": ["Adversary", "View"],
+    "design.lockstep.adversary": ["Adversary", "View"],
 }
 
 

@@ -8,10 +8,10 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
 
+from snowray.audit.records.logs import POLL_FINISHED, log_time
+from snowray.audit.records.scrapes import SCRAPE_LINE
+from snowray.design.replay.polls import AGREE
 from snowray.errors import InputError
-from snowray.inputs.avalanchego.logs import POLL_FINISHED, log_time
-from snowray.inputs.avalanchego.scrapes import SCRAPE_LINE
-from snowray.inputs.polls import AGREE
 from snowray.inputs.table import HEADER_WITHIN, header_separator
 from snowray.inputs.text import STANDARD_INPUT, CutShortError, read_lines, source_name
 from snowray.inputs.workbook import is_workbook

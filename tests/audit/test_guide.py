@@ -3,7 +3,7 @@ import shlex
 import shutil
 from pathlib import Path
 
-from snowray.report.audit_findings import CODES
+from snowray.audit.findings.checks import CODES
 
 ROOT = Path(__file__).parents[2]
 

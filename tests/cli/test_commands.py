@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import snowray as library
-from snowray.report.numbers import down, up
+from snowray.render.numbers import down, up
 
 ROOT = Path(__file__).parents[2]
 

@@ -18,8 +18,8 @@ from snowray import (
     estimator_variance,
     printed_error_bound,
 )
+from snowray.design.paper.measure import estimates, miss_rates, steady_miss_log2
 from snowray.finality.bounds import chernoff_bound, normal_bound, normal_quantile
-from snowray.simulation.paper import estimates, miss_rates, steady_miss_log2
 
 
 def fed(polls, k=20, **options):

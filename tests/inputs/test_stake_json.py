@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from snowray.errors import InputError
-from snowray.inputs.avalanchego import rpc
+from snowray.inputs import rpc
 from snowray.inputs.validators import read_validators
 from tests.audit.oracle import codes
 

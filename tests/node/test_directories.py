@@ -11,9 +11,9 @@ import pytest
 from snowray import certify
 from snowray.errors import InputError
 from snowray.node.home import open_home
-from snowray.node.protocol.blocks import sign_block
-from snowray.node.protocol.machine import Vote
-from snowray.node.protocol.messages import Answer, Query
+from snowray.protocol.blocks import sign_block
+from snowray.protocol.machine import Vote
+from snowray.protocol.messages import Answer, Query
 
 
 def files(directory):

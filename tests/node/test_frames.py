@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from snowray.node.protocol import messages as wire
-from snowray.node.protocol.blocks import sign_block
-from snowray.node.protocol.machine import Machine
-from snowray.node.protocol.messages import FrameReader, PeerError, encode_frame
+from snowray.protocol import messages as wire
+from snowray.protocol.blocks import sign_block
+from snowray.protocol.machine import Machine
+from snowray.protocol.messages import FrameReader, PeerError, encode_frame
 from tests.node.simulation.parts import Disk, by_id, committee_of, key
 
 COMMITTEE = committee_of([1] * 5)

@@ -8,7 +8,7 @@ import pytest
 
 from snowray.node import peers
 from snowray.node.home import open_home
-from snowray.node.protocol.messages import (
+from snowray.protocol.messages import (
     MAX_FRAME_BYTES,
     Fetch,
     Finals,

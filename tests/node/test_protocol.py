@@ -7,12 +7,12 @@ from fractions import Fraction
 
 import pytest
 
-from snowray.node.protocol import pool as pools
-from snowray.node.protocol.blocks import sign_block
-from snowray.node.protocol.candidates import TURN_ROUNDS
-from snowray.node.protocol.machine import Machine
-from snowray.node.protocol.messages import Answer, Blocks, Finals, Query
-from snowray.node.protocol.poll import Poll, binomial
+from snowray.protocol import pool as pools
+from snowray.protocol.blocks import sign_block
+from snowray.protocol.candidates import TURN_ROUNDS
+from snowray.protocol.machine import Machine
+from snowray.protocol.messages import Answer, Blocks, Finals, Query
+from snowray.protocol.poll import Poll, binomial
 from tests.node.simulation.parts import Disk, by_id, committee_of, key
 
 FIVE = committee_of([1] * 5)

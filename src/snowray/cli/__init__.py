@@ -69,7 +69,7 @@ def run(arguments: Sequence[str]) -> int:
 def _explain(error: Exception) -> int:
     """Print an error that is the user's to fix. Any other is a bug, and keeps its traceback."""
     from snowray.finality.certificate import NoCertificateError
-    from snowray.report.terminal import print_error
+    from snowray.render.terminal import print_error
 
     if isinstance(error, OSError):
         print_error(f"{error.filename}: {error.strerror}" if error.filename else str(error))

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from snowray.cli.options import NO, OK, Json, Page, Subnet, check_page, show
 
 if TYPE_CHECKING:
-    from snowray.audit.network import Network
+    from snowray.audit.model.network import Network
 
 DEFAULT_RISK = 1e-9
 # A poll of a small total weight is nearly a census, which flatters safety. A count says nothing of weights.
@@ -57,12 +57,12 @@ def audit(
 
     Findings come first, worst first. Exits 1 on a serious one.
     """
-    from snowray.audit.assessment import Assessment, Needs
-    from snowray.inputs.avalanchego.configs import read_configs
-    from snowray.inputs.avalanchego.releases import parse_release
-    from snowray.report.audit import describe
-    from snowray.report.audit_fields import fields
-    from snowray.report.audit_findings import findings, is_serious
+    from snowray.audit.config.effective import read_configs
+    from snowray.audit.config.releases import parse_release
+    from snowray.audit.findings.checks import findings, is_serious
+    from snowray.audit.findings.fields import fields
+    from snowray.audit.findings.report import describe
+    from snowray.audit.model.assessment import Assessment, Needs
 
     check_page(report)
     needs = Needs(risk, max_faulty, survive, steered)
@@ -76,7 +76,7 @@ def audit(
 
 def read_network(validators: str, subnet: str | None) -> "tuple[Network, list[str]]":
     """The network, and what its reader assumed."""
-    from snowray.audit.network import Network
+    from snowray.audit.model.network import Network
     from snowray.inputs.validators import EqualValidators, read_validators
 
     found = read_validators(validators, subnet)

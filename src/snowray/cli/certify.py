@@ -9,9 +9,9 @@ def certify(*, json: Json = False, shared: Shared = DEFAULT_SHARED) -> int:
     Without --k, takes the least k that is forecast to finalize in 3 rounds with no dissent, and in 12 with
     half of max-faulty dissenting. Exits 1 if there is no certificate.
     """
+    from snowray.design.certify.report import describe, describe_refusal
     from snowray.finality.certificate import NoCertificateError
     from snowray.inputs.validators import read_validators, stakes_of
-    from snowray.report.certificate import describe, describe_refusal
 
     found = read_validators(shared.validators, shared.subnet)
     options = shared.rule_options(stakes_of(found))

@@ -17,15 +17,15 @@ def demo(
     json: Json = False,
 ) -> int:
     """Compare the six rules on 1,000 validators, as a table and a plot."""
+    from snowray.design.lockstep.charts import rounds_against_dissent
+    from snowray.design.lockstep.engine import thread_count
+    from snowray.design.lockstep.lab import Experiment, Job, against_dissent
+    from snowray.design.lockstep.report import demo_report
+    from snowray.design.lockstep.scenario import Scenario
     from snowray.finality.rules import RULES
     from snowray.finality.rules.base import RuleOptions
-    from snowray.report.figure import save_figure
-    from snowray.report.simulation import demo_report
-    from snowray.report.simulation_charts import rounds_against_dissent
-    from snowray.report.terminal import progress
-    from snowray.simulation.engine import thread_count
-    from snowray.simulation.lab import Experiment, Job, against_dissent
-    from snowray.simulation.scenario import Scenario
+    from snowray.render.figure import save_figure
+    from snowray.render.terminal import progress
 
     check_plot(plot)
     usual, wary = RuleOptions(), RuleOptions(max_faulty=_ATTACKER)

@@ -27,8 +27,8 @@ def devnet(
 
     from snowray.node.devnet import check_ports, started
     from snowray.node.founding import Terms, equal_stakes, found_local
-    from snowray.report.network import describe_devnet, live_table
-    from snowray.report.terminal import print_error, print_report
+    from snowray.node.report import describe_devnet, live_table
+    from snowray.render.terminal import print_error, print_report
 
     signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

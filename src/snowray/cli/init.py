@@ -48,7 +48,7 @@ def init(
     """
     from snowray.node import founding
     from snowray.node.address import parse_address
-    from snowray.report.network import describe_network, describe_operator
+    from snowray.node.report import describe_network, describe_operator
 
     terms = founding.Terms(max_faulty, bits, round_ms)
     if address is not None:

@@ -23,7 +23,7 @@ def node(
     import logging
 
     from snowray.node.service import StorageError, run_node
-    from snowray.report.terminal import print_error
+    from snowray.render.terminal import print_error
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     try:

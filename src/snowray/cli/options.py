@@ -13,7 +13,7 @@ from snowray.finality import parameters
 if TYPE_CHECKING:
     from snowray.finality.rules.base import RuleOptions
     from snowray.finality.stakes import Stakes
-    from snowray.report.content import Report
+    from snowray.render.content import Report
 
 OK, NO, BAD_INPUT = 0, 1, 2
 
@@ -71,25 +71,25 @@ DEFAULT_SHARED = Shared()
 def check_page(page: Path | None) -> None:
     """Call before the work, so that a mistyped path does not waste it."""
     if page is not None:
-        from snowray.report.page import check_page_path
+        from snowray.render.page import check_page_path
 
         check_page_path(page)
 
 
 def check_plot(plot: Path | None) -> None:
     if plot is not None:
-        from snowray.report.figure import check_plot_path
+        from snowray.render.figure import check_plot_path
 
         check_plot_path(plot)
 
 
 def show(report: "Report", fields: object, *, json: bool, page: Path | None = None) -> None:
     """Write the page if one is wanted, then print the summary or its JSON `fields`."""
-    from snowray.report.terminal import print_json, print_report
+    from snowray.render.terminal import print_json, print_report
 
     if page is not None:
         from snowray.inputs.text import without_secrets
-        from snowray.report.page import write_page
+        from snowray.render.page import write_page
 
         write_page(report, page, shlex.join(map(without_secrets, command_line.get())))
     if json:

@@ -14,8 +14,8 @@ from snowray.errors import InputError
 from snowray.finality import parameters
 
 if TYPE_CHECKING:
-    from snowray.audit.records_log import ChainLog
-    from snowray.inputs.recordings import Recording
+    from snowray.audit.records.log_summary import ChainLog
+    from snowray.recordings import Recording
 
 _STOCK_ALPHA = 15
 
@@ -80,7 +80,7 @@ def replay(
     The last two are optional. Exits 1 if k has no certificate.
     An avalanchego log, or two scrapes of its metrics, gives dissent as a range.
     """
-    from snowray.inputs.recordings import open_recordings
+    from snowray.recordings import open_recordings
 
     # Allowing "-" lets a mistyped flag through as well.
     if flag := next((name for name in polls if name.startswith("-") and name != "-"), None):
@@ -124,12 +124,12 @@ def _polls(
     from itertools import chain
     from tempfile import SpooledTemporaryFile
 
-    from snowray.finality.replay import Replay
-    from snowray.inputs.plugins import blaming, load_rule
-    from snowray.inputs.polls import read_polls
+    from snowray.design.plugins import blaming, load_rule
+    from snowray.design.replay import report as shown
+    from snowray.design.replay.decisions import Replay
+    from snowray.design.replay.polls import read_polls
     from snowray.inputs.validators import read_validators, stakes_of
-    from snowray.report import replay as shown
-    from snowray.report.terminal import print_report
+    from snowray.render.terminal import print_report
 
     rule_class, network = load_rule(rule), read_validators(shared.validators, shared.subnet)
     polls = read_polls(recording.source, shared.k, recording.lines)
@@ -148,7 +148,7 @@ def _polls(
                     live.say(shown.final_line(final))
         run.close()
         if plot is not None:
-            from snowray.report.figure import save_figure
+            from snowray.render.figure import save_figure
 
             save_figure(shown.replay_figure(run, rule), plot)
         if live.json:
@@ -159,8 +159,8 @@ def _polls(
 
 
 def _logs(recordings: list["Recording"], plot: Path | None, live: _Live, shared: Shared) -> int:
-    from snowray.audit.records_log import LogSummary
-    from snowray.report import records as shown
+    from snowray.audit.records import report as shown
+    from snowray.audit.records.log_summary import LogSummary
 
     def on_poll(chain: "ChainLog") -> None:
         live.status = lambda: shown.log_line(chain)
@@ -171,7 +171,7 @@ def _logs(recordings: list["Recording"], plot: Path | None, live: _Live, shared:
             summary.read(recording.source, recording.lines, on_poll)
     chains = summary.finish()
     if plot is not None:
-        from snowray.report.figure import save_figure
+        from snowray.render.figure import save_figure
 
         save_figure(shown.log_figure(chains), plot)
     show(shown.log_report(summary, chains), shown.log_fields(summary, chains), json=live.json)
@@ -179,9 +179,9 @@ def _logs(recordings: list["Recording"], plot: Path | None, live: _Live, shared:
 
 
 def _scrapes(recordings: list["Recording"], delta: float, json: bool, shared: Shared) -> int:
-    from snowray.audit.records_scrapes import compare_scrapes
-    from snowray.inputs.avalanchego.scrapes import read_scrape
-    from snowray.report.records import scrape_fields, scrape_report
+    from snowray.audit.records.report import scrape_fields, scrape_report
+    from snowray.audit.records.scrape_summary import compare_scrapes
+    from snowray.audit.records.scrapes import read_scrape
 
     k, alpha = shared.k or parameters.PUBLISHED_K, shared.alpha_preference
     if alpha is None and k != parameters.PUBLISHED_K:

@@ -17,10 +17,10 @@ def reproduce(
     json: Json = False,
 ) -> int:
     """Recompute the Ray paper's claims, and show claimed beside measured."""
-    from snowray.report.paper import claims, paper_report
-    from snowray.report.terminal import progress
-    from snowray.simulation.engine import thread_count
-    from snowray.simulation.paper import measure
+    from snowray.design.lockstep.engine import thread_count
+    from snowray.design.paper.measure import measure
+    from snowray.design.paper.report import claims, paper_report
+    from snowray.render.terminal import progress
 
     check_page(report)
     with progress("measuring") as bar:

@@ -6,8 +6,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from snowray.cli.options import DEFAULT_SHARED, OK, Json, Page, Shared, Threads, check_page, check_plot, show
+from snowray.design.lockstep.scenario import MAX_TRIALS, Scenario
 from snowray.finality.parameters import check_count
-from snowray.simulation.scenario import MAX_TRIALS, Scenario
 
 _DEFAULT_SCENARIO = Scenario()
 
@@ -33,12 +33,12 @@ def simulate(
     shared: Shared = DEFAULT_SHARED,
 ) -> int:
     """Run rules on a whole network against an adversary: rounds, forks and stalls."""
+    from snowray.design.lockstep.engine import thread_count
+    from snowray.design.lockstep.lab import Experiment, Job, against_dissent
+    from snowray.design.lockstep.network import Places
+    from snowray.design.lockstep.report import simulation_report
     from snowray.inputs.validators import read_validators, stakes_of
-    from snowray.report.simulation import simulation_report
-    from snowray.report.terminal import progress
-    from snowray.simulation.engine import thread_count
-    from snowray.simulation.lab import Experiment, Job, against_dissent
-    from snowray.simulation.network import Places
+    from snowray.render.terminal import progress
 
     check_page(report)
     check_plot(plot)
@@ -58,8 +58,8 @@ def simulate(
             if plot or report:
                 traces.append(experiment.trace(trial or results[-1].telling_trial))
     if plot:
-        from snowray.report.figure import save_figure
-        from snowray.report.simulation_charts import trial_figure
+        from snowray.design.lockstep.charts import trial_figure
+        from snowray.render.figure import save_figure
 
         save_figure(trial_figure(traces), plot)
     if report:

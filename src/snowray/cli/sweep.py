@@ -27,16 +27,16 @@ def sweep(
     Finished cells are kept beside the table, in a .sqlite file. Run the same command to go on after an
     interruption, or after adding values to the plan.
     """
-    from snowray.report import sweep as says
-    from snowray.report.sweep_table import check_table_path, record, write_table
-    from snowray.report.terminal import print_error, progress
-    from snowray.simulation.cells import lay_out
-    from snowray.simulation.engine import thread_count
-    from snowray.simulation.journal import open_journal
-    from snowray.simulation.lab import Experiment, against_dissent
-    from snowray.simulation.plan import read_plan
-    from snowray.simulation.sweep import outcomes, play_cells, unplayed
-    from snowray.simulation.workers import dask_workers, local_workers
+    from snowray.design.lockstep.engine import thread_count
+    from snowray.design.lockstep.lab import Experiment, against_dissent
+    from snowray.design.sweep import report as says
+    from snowray.design.sweep.cells import lay_out
+    from snowray.design.sweep.journal import open_journal
+    from snowray.design.sweep.plan import read_plan
+    from snowray.design.sweep.play import outcomes, play_cells, unplayed
+    from snowray.design.sweep.table import check_table_path, record, write_table
+    from snowray.design.sweep.workers import dask_workers, local_workers
+    from snowray.render.terminal import print_error, progress
 
     grid, threads = read_plan(plan), thread_count(threads)
     out = out or Path(f"{plan.stem}-results.csv")

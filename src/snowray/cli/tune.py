@@ -36,12 +36,12 @@ def tune(
 
     Exits 1 if there is none, and says what would help.
     """
-    from snowray.audit.assessment import Assessment, Needs
-    from snowray.audit.tuning import Tuning
-    from snowray.inputs.avalanchego.config_edits import check_output, with_parameters, write_edit
-    from snowray.inputs.avalanchego.configs import read_configs
-    from snowray.inputs.avalanchego.releases import parse_release
-    from snowray.report.tune import describe, describe_refusal
+    from snowray.audit.config.edits import check_output, with_parameters, write_edit
+    from snowray.audit.config.effective import read_configs
+    from snowray.audit.config.releases import parse_release
+    from snowray.audit.model.assessment import Assessment, Needs
+    from snowray.audit.tune.report import describe, describe_refusal
+    from snowray.audit.tune.tuning import Tuning
 
     check_page(report)
     if output:

@@ -9,7 +9,7 @@ from math import lcm
 from typing import Any, NamedTuple
 
 from snowray.errors import InputError
-from snowray.inputs.avalanchego.documents import members, parse_json, quote
+from snowray.inputs.documents import members, parse_json, quote
 from snowray.inputs.validator_set import Validator, ValidatorSet
 
 # avalanchego pools the weight of every inactive L1 validator under the all-zero node id.
@@ -63,7 +63,7 @@ def parse_validators(text: str, source: str, subnet: str | None = None) -> Valid
 
 def fetch_validators(url: str, subnet: str | None = None) -> ValidatorSet:
     """Ask a node for the current validators of `subnet`, or of the Primary Network."""
-    from snowray.inputs.avalanchego.rpc import call_p_chain
+    from snowray.inputs.rpc import call_p_chain
 
     parameters = {"subnetID": subnet} if subnet else {}
     found = parse_validators(*call_p_chain(url, "platform.getCurrentValidators", parameters))

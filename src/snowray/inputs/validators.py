@@ -43,7 +43,7 @@ def read_validators(source: str, subnet: str | None = None) -> ValidatorSet:
         count = check_count("the number of validators", int(source.replace(",", "")), 1, MAX_VALIDATORS)
         return ValidatorSet(EqualValidators(count))
     if source.lower().startswith(("http://", "https://")):
-        from snowray.inputs.avalanchego.validators import fetch_validators
+        from snowray.inputs.stake_json import fetch_validators
 
         return fetch_validators(source, subnet=subnet)
     try:
@@ -70,7 +70,7 @@ def _read_text(source: str, subnet: str | None) -> ValidatorSet:
     first = next((line for line in top if line.strip()), None)
     if first is None or not (_JSON_START.match(first) or source.lower().endswith(".json")):
         return read_stake_table(source, lines)
-    from snowray.inputs.avalanchego.validators import parse_validators
+    from snowray.inputs.stake_json import parse_validators
 
     pieces, size = [], 0
     for line in lines:

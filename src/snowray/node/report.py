@@ -13,10 +13,10 @@ from snowray.node.address import LOOPBACK, Address
 from snowray.node.devnet import Sighting
 from snowray.node.genesis import Network
 from snowray.node.home import CERTIFICATE, GENESIS, KEY
-from snowray.node.protocol.committee import Committee
-from snowray.report.content import Report, Section, Table
-from snowray.report.numbers import percent, percent_down, percent_up, rounds
-from snowray.report.terminal import console, rich_table
+from snowray.protocol.committee import Committee
+from snowray.render.content import Report, Section, Table
+from snowray.render.numbers import percent, percent_down, percent_up, rounds
+from snowray.render.terminal import console, rich_table
 
 Fields = dict[str, object]
 

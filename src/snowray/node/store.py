@@ -10,9 +10,9 @@ from typing import TypeVar
 import msgspec
 
 from snowray.errors import InputError
-from snowray.node.protocol.blocks import Hashed, hash_block, transaction_ids
-from snowray.node.protocol.machine import Vote
-from snowray.node.protocol.messages import Block, Query
+from snowray.protocol.blocks import Hashed, hash_block, transaction_ids
+from snowray.protocol.machine import Vote
+from snowray.protocol.messages import Block, Query
 
 VERSION = 1
 _SCHEMA = f"""

@@ -10,9 +10,9 @@ from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from snowray.finality.rules.ray import Ray
-from snowray.node.protocol.committee import Committee
-from snowray.node.protocol.messages import NOTHING, Answer, Query
-from snowray.node.protocol.poll import Poll, RandomBits
+from snowray.protocol.committee import Committee
+from snowray.protocol.messages import NOTHING, Answer, Query
+from snowray.protocol.poll import Poll, RandomBits
 
 
 class PollRecord(NamedTuple):

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from snowray.node.protocol.committee import Committee
-from snowray.node.protocol.messages import Finals
+from snowray.protocol.committee import Committee
+from snowray.protocol.messages import Finals
 
 _RETRY_TICKS = 3
 

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Container, Mapping
 
-from snowray.node.protocol.committee import Committee
-from snowray.node.protocol.messages import NOTHING, Answer
+from snowray.protocol.committee import Committee
+from snowray.protocol.messages import NOTHING, Answer
 
 RandomBits = Callable[[int], int]
 """Returns that many fresh, secret, uniform bits."""

@@ -1,1 +1,1 @@
-"""Tables, plots and pages."""
+"""Text, tables, plots and pages. Nothing here knows of any one feature."""

@@ -11,7 +11,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from snowray.errors import InputError
-from snowray.inputs.paths import check_folder_of
+from snowray.render.paths import check_folder_of
 
 FORMATS = (".png", ".svg", ".pdf")
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from snowray.errors import InputError
-from snowray.inputs.paths import check_folder_of
-from snowray.report.content import Chart, Report, Table, printable
-from snowray.report.figure import inline_svg
+from snowray.render.content import Chart, Report, Table, printable
+from snowray.render.figure import inline_svg
+from snowray.render.paths import check_folder_of
 
 
 def check_page_path(path: Path) -> None:
@@ -21,7 +21,7 @@ def write_page(report: Report, path: Path, command: str) -> None:
     """`command` is the command line that makes the page again."""
     check_page_path(path)
     environment = Environment(
-        loader=PackageLoader("snowray.report"), autoescape=True, undefined=StrictUndefined
+        loader=PackageLoader("snowray.render"), autoescape=True, undefined=StrictUndefined
     )
     environment.filters.update(text=printable, svg=lambda chart: inline_svg(chart.draw()))
     environment.tests.update(table=lambda b: isinstance(b, Table), chart=lambda b: isinstance(b, Chart))

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from snowray.report.content import Report, Table, printable
+from snowray.render.content import Report, Table, printable
 
 _FIGURE = re.compile(r"[-<>≤≥~\d]|never|undecided|over |$")
 # A pipe or a file has no edge to wrap at.

@@ -3,9 +3,9 @@ import json
 
 import pytest
 
+from snowray.audit.config.effective import read_configs
+from snowray.audit.config.releases import parse_release
 from snowray.errors import InputError
-from snowray.inputs.avalanchego.configs import read_configs
-from snowray.inputs.avalanchego.releases import parse_release
 
 SUBNET, OTHER = "2" * 49, "3" * 49
 BLOCK = {"consensusParameters": {"k": 25, "alpha": 18}}

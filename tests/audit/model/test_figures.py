@@ -7,13 +7,13 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from snowray.audit.chain import Chain, Parameters, State
-from snowray.audit.network import Network
-from snowray.audit.outages import fewest, restart_plan
-from snowray.audit.sampling import log_tails
-from snowray.audit.streaks import expected_polls, polls_percentile_99
+from snowray.audit.findings.words import chance, probability
+from snowray.audit.model.chain import Chain, Parameters, State
+from snowray.audit.model.network import Network
+from snowray.audit.model.outages import fewest, restart_plan
+from snowray.audit.model.sampling import log_tails
+from snowray.audit.model.streaks import expected_polls, polls_percentile_99
 from snowray.inputs.validator_set import Validator
-from snowray.report.audit_words import chance, probability
 from tests.audit import oracle
 
 STOCK = Parameters(20, 15, 15, 20)

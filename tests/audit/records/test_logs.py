@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from snowray.audit import records_log
-from snowray.inputs.avalanchego.logs import BlockAdded, PollFinished, read_events
-from tests.replay.logs import block, early_ended, poll, record
+from snowray.audit.records import log_summary as records_log
+from snowray.audit.records.logs import BlockAdded, PollFinished, read_events
+from tests.audit.records.logs import block, early_ended, poll, record
 
 FATES = ("polls", "agreeing", "other_block", "dropped", "waiting")
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from snowray.audit.records_scrapes import dissent_from_failures
+from snowray.audit.records.scrape_summary import dissent_from_failures
 from snowray.finality.binomial import log_tail
-from tests.replay.logs import poll
+from tests.audit.records.logs import poll
 
 
 def scrape(successful, failed, accepted, *, started=1.7e9, processing=1):

@@ -4,9 +4,9 @@ from fractions import Fraction
 
 import pytest
 
-from snowray.audit.search import Goal, candidates, fastest
+from snowray.audit.tune.search import Goal, candidates, fastest
 from tests.audit import oracle
-from tests.audit.test_configs import OTHER, SUBNET, encoded
+from tests.audit.config.test_configs import OTHER, SUBNET, encoded
 
 EIGHT = [1000] * 8
 

@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 from scipy.stats import binom, binomtest, kstest
 
 from snowray import RuleOptions
+from snowray.design.lockstep.engine import play_trials
+from snowray.design.lockstep.kernel import chance, world
+from snowray.design.lockstep.kernel.compiler import vector_ln
+from snowray.design.lockstep.lab import Job
+from snowray.design.lockstep.network import Places, choose_parties
+from snowray.design.lockstep.scenario import Scenario
 from snowray.finality.rules import RULES
-from snowray.simulation.engine import play_trials
-from snowray.simulation.kernel import chance, world
-from snowray.simulation.kernel.compiler import vector_ln
-from snowray.simulation.lab import Job
-from snowray.simulation.network import Places, choose_parties
-from snowray.simulation.scenario import Scenario
-from tests.simulation.slow import slow_trials
+from tests.design.lockstep.slow import slow_trials
 
 STAKES = [9, 8, 7, 6, 5, 5, 4, 3, 3, 2, 2, 1]
 # Weak, so that forks and stalls are common enough to compare.

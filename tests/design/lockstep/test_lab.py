@@ -3,11 +3,11 @@ import pytest
 from scipy.stats import binomtest
 
 from snowray import RuleOptions
+from snowray.design.lockstep.lab import ADVERSARIES, Experiment, Job
+from snowray.design.lockstep.results import quantile
+from snowray.design.lockstep.scenario import Scenario
 from snowray.finality.intervals import exact_interval
 from snowray.inputs.validators import read_stakes
-from snowray.simulation.lab import ADVERSARIES, Experiment, Job
-from snowray.simulation.results import quantile
-from snowray.simulation.scenario import Scenario
 
 REFERENCE = RuleOptions(k=160)
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from snowray.design.replay.decisions import Poll, Replay
 from snowray.finality.estimator import Estimator
-from snowray.finality.replay import Poll, Replay
 from snowray.finality.rules import RULES, RuleOptions, make_rule
 from snowray.finality.samples import Samples
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import pytest
 
+from snowray.design.replay.decisions import Poll
+from snowray.design.replay.polls import read_polls
 from snowray.errors import InputError
-from snowray.finality.replay import Poll
-from snowray.inputs.polls import read_polls
 from tests.inputs.sheets import write_workbook
 
 CLEAN = [Poll(20, 18, 1, 7), Poll(20, 20, 0, 7), Poll(20, 3, 15, "b")]

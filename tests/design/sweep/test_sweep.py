@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from snowray.simulation.cells import lay_out
-from snowray.simulation.journal import open_journal
-from snowray.simulation.plan import read_plan
+from snowray.design.sweep.cells import lay_out
+from snowray.design.sweep.journal import open_journal
+from snowray.design.sweep.plan import read_plan
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 SMALL = 'rule = ["ray-paper", "snowflake"]\nvalidators = 50\nfaulty = [0, 0.1]\ntrials = 5\n'
 # Notes each cell that it plays in, and holds the third until the gate opens.
 GATED = """

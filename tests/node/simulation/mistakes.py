@@ -1,10 +1,10 @@
 """Seven plausible mistakes, each of which lets the chain fork. Each function patches one in."""
 
-from snowray.node.protocol.ballot import Ballot
-from snowray.node.protocol.committee import Committee
-from snowray.node.protocol.machine import Machine
-from snowray.node.protocol.messages import Answer, Query
-from snowray.node.protocol.poll import Poll
+from snowray.protocol.ballot import Ballot
+from snowray.protocol.committee import Committee
+from snowray.protocol.machine import Machine
+from snowray.protocol.messages import Answer, Query
+from snowray.protocol.poll import Poll
 
 
 def answer_with_the_current_value(patch):

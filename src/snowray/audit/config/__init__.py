@@ -1,1 +1,1 @@
-"""What an avalanchego operator has in hand: configs, API replies, logs and metrics."""
+"""The configs that an avalanchego node reads, and the parameters that it ends up with."""

@@ -10,12 +10,12 @@ from typing import Any
 
 import msgspec
 
+from snowray.audit.config.effective import Config, resolve
+from snowray.audit.config.files import CONTENT_FLAG, SubnetFile, node_file
+from snowray.audit.config.releases import BLOCKS, SETTINGS, Release, settings, subnet_keys
 from snowray.errors import InputError
-from snowray.inputs.avalanchego.config_files import CONTENT_FLAG, SubnetFile, node_file
-from snowray.inputs.avalanchego.configs import Config, resolve
-from snowray.inputs.avalanchego.documents import members
-from snowray.inputs.avalanchego.releases import BLOCKS, SETTINGS, Release, settings, subnet_keys
-from snowray.inputs.paths import check_folder_of
+from snowray.inputs.documents import members
+from snowray.render.paths import check_folder_of
 
 _NEW = "the new config"
 _REPLACED = [s for s in SETTINGS if s.key.startswith(("k", "alpha", "beta", "concurrent"))]

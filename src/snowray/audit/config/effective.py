@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from snowray.audit.config.files import Layer, NodeFile, SubnetFile, read_config_file
+from snowray.audit.config.releases import DURATION, Release, settings
+from snowray.audit.config.values import Problem, Reader, Value, Values
 from snowray.errors import InputError
-from snowray.inputs.avalanchego.config_files import Layer, NodeFile, SubnetFile, read_config_file
-from snowray.inputs.avalanchego.config_values import Problem, Reader, Value, Values
-from snowray.inputs.avalanchego.releases import DURATION, Release, settings
 
 _HOUSEKEEPING = ("concurrentRepolls", "optimalProcessing", "maxOutstandingItems", DURATION)
 _ORDER = ("k", "alphaPreference", "alphaConfidence", "beta", "betaRogue", *_HOUSEKEEPING)

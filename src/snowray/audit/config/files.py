@@ -7,9 +7,9 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
+from snowray.audit.config.releases import SUBNET_KEYS
 from snowray.errors import InputError
-from snowray.inputs.avalanchego.documents import members, parse_json
-from snowray.inputs.avalanchego.releases import SUBNET_KEYS
+from snowray.inputs.documents import members, parse_json
 
 MAX_CONFIG_BYTES = 2**20
 

@@ -7,11 +7,11 @@ from decimal import Decimal
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
+from snowray.audit.config import releases
+from snowray.audit.config.files import Flag, Layer, SubnetFile
+from snowray.audit.config.releases import BLOCKS, DURATION, SETTINGS, SNOW_BLOCK, Release
 from snowray.errors import InputError
-from snowray.inputs.avalanchego import releases
-from snowray.inputs.avalanchego.config_files import Flag, Layer, SubnetFile
-from snowray.inputs.avalanchego.documents import members, quote
-from snowray.inputs.avalanchego.releases import BLOCKS, DURATION, SETTINGS, SNOW_BLOCK, Release
+from snowray.inputs.documents import members, quote
 
 _NANOSECONDS = {
     "ns": 1,

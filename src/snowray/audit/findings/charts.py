@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from snowray.audit.chain import STALL_POLLS, Chain
-from snowray.audit.network import Network
-from snowray.report.content import Chart
+from snowray.audit.model.chain import STALL_POLLS, Chain
+from snowray.audit.model.network import Network
+from snowray.render.content import Chart
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,7 +16,7 @@ _STEPS = 400
 
 def liveness(chain: Chain, network: Network) -> Chart:
     def draw() -> "Figure":
-        from snowray.report.figure import log_scale, new_figure
+        from snowray.render.figure import log_scale, new_figure
 
         figure, (plot,) = new_figure()
         now = 100 * network.online / network.total
@@ -46,7 +46,7 @@ def safety(chains: Sequence[Chain], risk: float) -> Chart:
     def draw() -> "Figure":
         from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-        from snowray.report.figure import new_figure
+        from snowray.render.figure import new_figure
 
         figure, (plot,) = new_figure()
         floor = 3 * math.log10(risk) - 3

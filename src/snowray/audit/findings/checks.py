@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from snowray.audit.assessment import Assessment
-from snowray.audit.chain import STALL_POLLS, Chain, State
-from snowray.report.audit_words import chance, clipped, condition, polls, some, tolerance
-from snowray.report.numbers import counted, percent, percent_down, percent_up
+from snowray.audit.findings.words import chance, clipped, condition, polls, some, tolerance
+from snowray.audit.model.assessment import Assessment
+from snowray.audit.model.chain import STALL_POLLS, Chain, State
+from snowray.render.numbers import counted, percent, percent_down, percent_up
 
 
 class Level(StrEnum):

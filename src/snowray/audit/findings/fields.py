@@ -4,15 +4,15 @@ import math
 import sys
 from dataclasses import asdict
 
-from snowray.audit.assessment import Assessment
-from snowray.audit.chain import Chain, State
-from snowray.audit.network import Group, Network
-from snowray.audit.outages import fewest, restart_plan
+from snowray.audit.config.effective import Config
+from snowray.audit.findings.checks import Finding, is_serious
+from snowray.audit.findings.report import lying_shares
+from snowray.audit.findings.words import probability
+from snowray.audit.model.assessment import Assessment
+from snowray.audit.model.chain import Chain, State
+from snowray.audit.model.network import Group, Network
+from snowray.audit.model.outages import fewest, restart_plan
 from snowray.finality.stakes import lying_weight
-from snowray.inputs.avalanchego.configs import Config
-from snowray.report.audit import lying_shares
-from snowray.report.audit_findings import Finding, is_serious
-from snowray.report.audit_words import probability
 
 Fields = dict[str, object]
 

@@ -2,17 +2,17 @@
 
 import math
 
-from snowray.audit.assessment import Assessment
-from snowray.audit.chain import SLOW_FACTOR, STALL_POLLS, Chain
-from snowray.audit.network import Group, Network
-from snowray.audit.outages import fewest, restart_plan
+from snowray.audit.config.releases import DURATION
+from snowray.audit.findings import charts as audit_charts
+from snowray.audit.findings.checks import Finding, Level
+from snowray.audit.findings.words import chance, clipped, condition, polls, some, tolerance
+from snowray.audit.model.assessment import Assessment
+from snowray.audit.model.chain import SLOW_FACTOR, STALL_POLLS, Chain
+from snowray.audit.model.network import Group, Network
+from snowray.audit.model.outages import fewest, restart_plan
 from snowray.finality.stakes import lying_weight
-from snowray.inputs.avalanchego.releases import DURATION
-from snowray.report import audit_charts
-from snowray.report.audit_findings import Finding, Level
-from snowray.report.audit_words import chance, clipped, condition, polls, some, tolerance
-from snowray.report.content import Report, Section, Table
-from snowray.report.numbers import counted, percent, percent_down, percent_up, rounds
+from snowray.render.content import Report, Section, Table
+from snowray.render.numbers import counted, percent, percent_down, percent_up, rounds
 
 _ROWS = 10
 _WHILE_DOWN = ("Stake", "Left online", "Expected polls", "Chain")

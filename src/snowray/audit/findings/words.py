@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, Context, Decimal
 
-from snowray.audit.chain import Liveness
-from snowray.report.numbers import percent_down
+from snowray.audit.model.chain import Liveness
+from snowray.render.numbers import percent_down
 
 _LONGEST_NAME = 100
 _SMALLEST_FLOAT = 5e-324

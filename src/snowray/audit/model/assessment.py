@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from snowray.audit import outages
-from snowray.audit.chain import Chain, steering_weight
-from snowray.audit.network import Group, Network
+from snowray.audit.config.effective import Config
+from snowray.audit.model import outages
+from snowray.audit.model.chain import Chain, steering_weight
+from snowray.audit.model.network import Group, Network
 from snowray.errors import InputError
 from snowray.finality.certificate import Certificate, NoCertificateError, certify
 from snowray.finality.parameters import DEFAULT_MAX_FAULTY, check_share
 from snowray.finality.stakes import as_shares, distinct_peers, lying_weight
-from snowray.inputs.avalanchego.configs import Config
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 from fractions import Fraction
 
-from snowray.audit.sampling import log_tails
-from snowray.audit.streaks import expected_polls, polls_percentile_99
+from snowray.audit.config.effective import Config
+from snowray.audit.config.releases import POLLING_GATE
+from snowray.audit.model.sampling import log_tails
+from snowray.audit.model.streaks import expected_polls, polls_percentile_99
 from snowray.errors import InputError
 from snowray.finality.parameters import MAX_BETA
-from snowray.inputs.avalanchego.configs import Config
-from snowray.inputs.avalanchego.releases import POLLING_GATE
 
 MAX_K = 10_000
 STALL_POLLS = 10_000

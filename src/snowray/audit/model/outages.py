@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from snowray.audit.chain import Chain, State
-from snowray.audit.network import Group, Network, group
+from snowray.audit.model.chain import Chain, State
+from snowray.audit.model.network import Group, Network, group
 from snowray.inputs.validator_set import Validator
 
 

@@ -7,7 +7,7 @@ from decimal import Decimal, localcontext
 import numpy as np
 from numpy.typing import ArrayLike
 
-from snowray.audit.sampling import Floats
+from snowray.audit.model.sampling import Floats
 
 # From here on the wait is exponential to more digits than p is known to.
 _MEMORYLESS = 1e15

@@ -10,10 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from snowray.errors import InputError
-from snowray.finality.parameters import MAX_K, PUBLISHED_K
-from snowray.finality.samples import Samples
-from snowray.inputs.avalanchego.logs import (
+from snowray.audit.records.logs import (
     BlockAdded,
     BlockDecided,
     Damaged,
@@ -21,6 +18,9 @@ from snowray.inputs.avalanchego.logs import (
     Quiescence,
     read_events,
 )
+from snowray.errors import InputError
+from snowray.finality.parameters import MAX_K, PUBLISHED_K
+from snowray.finality.samples import Samples
 from snowray.inputs.text import CutShortError, line_error
 
 MAX_CHAINS = 1000

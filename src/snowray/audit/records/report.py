@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from snowray.audit.records_log import ChainLog, Draws, LogSummary, Range
-from snowray.audit.records_scrapes import ChainActivity
-from snowray.report.content import Report, Section, Table, printable
-from snowray.report.numbers import counted, percent, percent_down, percent_up, up
+from snowray.audit.records.log_summary import ChainLog, Draws, LogSummary, Range
+from snowray.audit.records.scrape_summary import ChainActivity
+from snowray.render.content import Report, Section, Table, printable
+from snowray.render.numbers import counted, percent, percent_down, percent_up, up
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -170,7 +170,7 @@ def log_report(summary: LogSummary, chains: Sequence[ChainLog]) -> Report:
 def log_figure(chains: Sequence[ChainLog]) -> "Figure":
     from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-    from snowray.report.figure import new_figure
+    from snowray.render.figure import new_figure
 
     shown = chains[:_PLOTTED_CHAINS]
     figure, plots = new_figure(len(shown), share_x=False)

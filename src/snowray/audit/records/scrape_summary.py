@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from snowray.audit.records_log import Range
+from snowray.audit.records.log_summary import Range
+from snowray.audit.records.scrapes import Scrape
 from snowray.errors import InputError
 from snowray.finality.intervals import exact_interval
-from snowray.inputs.avalanchego.scrapes import Scrape
 
 _GAUGES = ("blks_processing", "percent_connected", "benched_num")
 _REASON = "poll_count:"

@@ -2,18 +2,18 @@
 
 from pathlib import Path
 
-from snowray.audit.assessment import Assessment
-from snowray.audit.chain import STALL_POLLS, Chain
-from snowray.audit.tuning import Option, Tuning
-from snowray.inputs.avalanchego.config_edits import Edit, one_line, with_parameters
-from snowray.inputs.avalanchego.configs import Config
-from snowray.report import audit_charts
-from snowray.report.audit import findings_section
-from snowray.report.audit_fields import Fields, liveness, safety
-from snowray.report.audit_findings import findings
-from snowray.report.audit_words import chance, clipped, condition, polls
-from snowray.report.content import Report, Section, Table
-from snowray.report.numbers import percent, percent_down
+from snowray.audit.config.edits import Edit, one_line, with_parameters
+from snowray.audit.config.effective import Config
+from snowray.audit.findings import charts as audit_charts
+from snowray.audit.findings.checks import findings
+from snowray.audit.findings.fields import Fields, liveness, safety
+from snowray.audit.findings.report import findings_section
+from snowray.audit.findings.words import chance, clipped, condition, polls
+from snowray.audit.model.assessment import Assessment
+from snowray.audit.model.chain import STALL_POLLS, Chain
+from snowray.audit.tune.tuning import Option, Tuning
+from snowray.render.content import Report, Section, Table
+from snowray.render.numbers import percent, percent_down
 
 
 def _demand(tuning: Tuning) -> str:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from snowray.audit.chain import STALL_POLLS, Parameters, log_risk_limit, split_support, steering_weight
-from snowray.audit.sampling import log_tails
-from snowray.audit.streaks import expected_polls
+from snowray.audit.model.chain import STALL_POLLS, Parameters, log_risk_limit, split_support, steering_weight
+from snowray.audit.model.sampling import log_tails
+from snowray.audit.model.streaks import expected_polls
 from snowray.finality.parameters import majority
 from snowray.finality.stakes import lying_weight
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from snowray.audit.assessment import Needs
-from snowray.audit.chain import least
-from snowray.audit.network import Group, Network
-from snowray.audit.search import Candidate, Goal, candidates, fastest
+from snowray.audit.model.assessment import Needs
+from snowray.audit.model.chain import least
+from snowray.audit.model.network import Group, Network
+from snowray.audit.tune.search import Candidate, Goal, candidates, fastest
 from snowray.finality.parameters import check_count
 from snowray.inputs.validator_set import Validator
 

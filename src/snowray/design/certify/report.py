@@ -7,8 +7,8 @@ from snowray.finality.evidence import information_limit, waiting_point
 from snowray.finality.rules.base import RuleOptions
 from snowray.finality.stakes import as_shares, distinct_peers
 from snowray.inputs.validator_set import ValidatorSet
-from snowray.report.content import Report, Section, Table
-from snowray.report.numbers import down, percent, percent_down, percent_up, rounds, up
+from snowray.render.content import Report, Section, Table
+from snowray.render.numbers import down, percent, percent_down, percent_up, rounds, up
 
 Fields = dict[str, object]
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from snowray.design.lockstep.results import Result
+from snowray.design.lockstep.trace import Trace
 from snowray.finality.evidence import information_limit
-from snowray.report.content import printable
-from snowray.simulation.results import Result
-from snowray.simulation.trace import Trace
+from snowray.render.content import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,7 +43,7 @@ def rounds_against_dissent(results: Sequence[Result]) -> "Figure":
 
 def rounds_by(lines: Lines, axis: str, *, limits: bool) -> "Figure":
     """With `limits`, x is dissent in percent, and each certificate's information limit is drawn."""
-    from snowray.report.figure import log_scale, new_figure
+    from snowray.render.figure import log_scale, new_figure
 
     figure, (plot,) = new_figure()
     for i, (name, points) in enumerate(lines.items()):
@@ -77,7 +77,7 @@ def _rates(results: Sequence[Result], forks: bool) -> tuple[list[float], list[li
 
 
 def rates_by_rule(results: Sequence[Result]) -> "Figure":
-    from snowray.report.figure import new_figure
+    from snowray.render.figure import new_figure
 
     figure, (plot,) = new_figure(height=1.1 + 0.5 * len(results))
     places = np.arange(len(results))
@@ -91,7 +91,7 @@ def rates_by_rule(results: Sequence[Result]) -> "Figure":
 
 
 def rates_by(lines: Lines, axis: str) -> "Figure":
-    from snowray.report.figure import new_figure
+    from snowray.render.figure import new_figure
 
     figure, plots = new_figure(rows=2, height=2.2)
     for plot, forks in zip(plots, (True, False), strict=True):
@@ -106,7 +106,7 @@ def rates_by(lines: Lines, axis: str) -> "Figure":
 
 
 def stake_by_round(trace: Trace) -> "Figure":
-    from snowray.report.figure import new_figure
+    from snowray.render.figure import new_figure
 
     figure, (plot,) = new_figure(height=2.8)
     _draw_stake(plot, trace)
@@ -136,7 +136,7 @@ def _draw_stake(plot: "Axes", trace: Trace) -> None:
 
 
 def estimator_path(trace: Trace) -> "Figure":
-    from snowray.report.figure import new_figure
+    from snowray.render.figure import new_figure
 
     figure, (above, below) = new_figure(rows=2, height=2.2)
     _draw_estimator(above, below, trace)
@@ -145,7 +145,7 @@ def estimator_path(trace: Trace) -> "Figure":
 
 
 def _draw_estimator(above: "Axes", below: "Axes", trace: Trace) -> None:
-    from snowray.report.figure import log_scale
+    from snowray.render.figure import log_scale
 
     above.plot(trace.polls, 100 * trace.dissent, ".", color="grey", markersize=3, label="dissent in a poll")
     above.plot(trace.polls, 100 * trace.estimate, label="estimate")
@@ -167,7 +167,7 @@ def _draw_estimator(above: "Axes", below: "Axes", trace: Trace) -> None:
 
 def trial_figure(traces: Sequence[Trace]) -> "Figure":
     """Stake and estimator for each rule, one under another."""
-    from snowray.report.figure import new_figure
+    from snowray.render.figure import new_figure
 
     figure, plots = new_figure(rows=3 * len(traces), height=2.4, share_x=False)
     for i, trace in enumerate(traces):

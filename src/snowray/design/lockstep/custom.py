@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from snowray.design.lockstep.adversary import Adversary, View
+from snowray.design.lockstep.kernel.world import BLUE, RED, SILENT, World
 from snowray.errors import InputError
 from snowray.finality.rules.base import Rule
-from snowray.simulation.adversary import Adversary, View
-from snowray.simulation.kernel.world import BLUE, RED, SILENT, World
 
 
 class CustomAdversary:

@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from snowray.design.lockstep.adversary import Adversary
+from snowray.design.lockstep.custom import CustomAdversary, CustomRules
+from snowray.design.lockstep.kernel import rounds
+from snowray.design.lockstep.kernel import world as kernel
+from snowray.design.lockstep.kernel.chance import binomial_table_size, table_size
+from snowray.design.lockstep.kernel.polls import CASES
+from snowray.design.lockstep.kernel.world import Counts, Network, RuleSpec, Run, Tables, Tally, Voters, World
+from snowray.design.lockstep.scenario import Scenario
+from snowray.design.lockstep.specs import rule_spec
 from snowray.finality.parameters import check_count
 from snowray.finality.rules.base import Rule
-from snowray.simulation.adversary import Adversary
-from snowray.simulation.custom import CustomAdversary, CustomRules
-from snowray.simulation.kernel import rounds
-from snowray.simulation.kernel import world as kernel
-from snowray.simulation.kernel.chance import binomial_table_size, table_size
-from snowray.simulation.kernel.polls import CASES
-from snowray.simulation.kernel.world import Counts, Network, RuleSpec, Run, Tables, Tally, Voters, World
-from snowray.simulation.scenario import Scenario
-from snowray.simulation.specs import rule_spec
 
 Progress = Callable[[int, int], None]
 """Told the trials done and their total. It may raise to stop the run."""

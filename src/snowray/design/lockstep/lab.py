@@ -6,19 +6,19 @@ from functools import partial
 
 import numpy as np
 
+from snowray.design.lockstep.adversary import Adversary
+from snowray.design.lockstep.engine import Contest, Played, Progress, play_trials, quietly
+from snowray.design.lockstep.kernel import world
+from snowray.design.lockstep.network import Parties, Places, choose_parties
+from snowray.design.lockstep.results import Result, quantile
+from snowray.design.lockstep.scenario import Scenario
+from snowray.design.lockstep.splitter import open_plans, plan_attack
+from snowray.design.lockstep.trace import Trace, read_trace
+from snowray.design.plugins import blaming, is_plugin, load_plugin, load_rule, short_name
 from snowray.errors import InputError
 from snowray.finality.certificate import Certificate
 from snowray.finality.intervals import exact_interval
 from snowray.finality.rules.base import RuleOptions
-from snowray.inputs.plugins import blaming, is_plugin, load_plugin, load_rule, short_name
-from snowray.simulation.adversary import Adversary
-from snowray.simulation.engine import Contest, Played, Progress, play_trials, quietly
-from snowray.simulation.kernel import world
-from snowray.simulation.network import Parties, Places, choose_parties
-from snowray.simulation.results import Result, quantile
-from snowray.simulation.scenario import Scenario
-from snowray.simulation.splitter import open_plans, plan_attack
-from snowray.simulation.trace import Trace, read_trace
 
 ADVERSARIES = {
     "offline": world.OFFLINE,

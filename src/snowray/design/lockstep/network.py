@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from snowray.design.lockstep.kernel.world import Counts, Network
+from snowray.design.lockstep.scenario import Scenario
 from snowray.errors import InputError
 from snowray.finality.stakes import Stakes, as_shares
 from snowray.inputs.validator_set import ValidatorSet
 from snowray.inputs.validators import stakes_of
-from snowray.simulation.kernel.world import Counts, Network
-from snowray.simulation.scenario import Scenario
 
 Chosen = NDArray[np.bool_]
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from snowray.design.lockstep import charts
+from snowray.design.lockstep.results import Result
+from snowray.design.lockstep.scenario import Scenario
+from snowray.design.lockstep.trace import Trace
 from snowray.finality.rules.base import RuleOptions
-from snowray.report import simulation_charts as charts
-from snowray.report.content import Chart, Report, Section, Table
-from snowray.report.numbers import counted, percent, percent_down, percent_up, rounds
-from snowray.simulation.results import Result
-from snowray.simulation.scenario import Scenario
-from snowray.simulation.trace import Trace
+from snowray.render.content import Chart, Report, Section, Table
+from snowray.render.numbers import counted, percent, percent_down, percent_up, rounds
 
 RESULT_COLUMNS = ("k", "Median rounds", "99th percentile", "Forks", "Fork rate", "Undecided", "Stall rate")
 RATES_NOTE = (

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from snowray.design.lockstep.kernel import world
+from snowray.design.lockstep.kernel.chance import Floats
+from snowray.design.lockstep.kernel.world import RuleSpec
 from snowray.finality.bounds import normal_bound
 from snowray.finality.rules.base import Rule
 from snowray.finality.rules.ray import Ray
@@ -10,9 +13,6 @@ from snowray.finality.rules.snowball import Snowball
 from snowray.finality.rules.snowflake import Snowflake
 from snowray.finality.rules.snowflake_plus import SnowflakePlus
 from snowray.finality.rules.static import Static
-from snowray.simulation.kernel import world
-from snowray.simulation.kernel.chance import Floats
-from snowray.simulation.kernel.world import RuleSpec
 
 _THRESHOLD_STEPS = 512
 

@@ -5,12 +5,12 @@ from itertools import product
 
 import numpy as np
 
+from snowray.design.lockstep.engine import Contest, Progress, play_trials
+from snowray.design.lockstep.kernel import world
+from snowray.design.lockstep.kernel.world import Network
+from snowray.design.lockstep.network import Parties
+from snowray.design.lockstep.scenario import Scenario
 from snowray.errors import InputError
-from snowray.simulation.engine import Contest, Progress, play_trials
-from snowray.simulation.kernel import world
-from snowray.simulation.kernel.world import Network
-from snowray.simulation.network import Parties
-from snowray.simulation.scenario import Scenario
 
 # Red's share of all stake at the start, and the targets' share of red's holders. The first wins a tie.
 _RED_STAKES = (0.46, 0.48, 0.44, 0.495, 0.42, 0.52, 0.39, 0.56, 0.35, 0.3, 0.62, 0.2, 0.1)

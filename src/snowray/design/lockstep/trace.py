@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from snowray.design.lockstep.kernel.chance import Floats
+from snowray.design.lockstep.kernel.world import Network
 from snowray.finality.estimator import Bound
 from snowray.finality.parameters import FORECAST_DELTA
 from snowray.finality.rules.base import Rule
 from snowray.finality.rules.ray_paper import RayPaper
-from snowray.simulation.kernel.chance import Floats
-from snowray.simulation.kernel.world import Network
 
 # A bound costs a millisecond, and a plot has no room for more.
 _MOST_POINTS = 600

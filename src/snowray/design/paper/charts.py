@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
+from snowray.design.lockstep.charts import legend_below
+from snowray.design.paper.measure import BYZANTINE, POLLS, K, Measurements
 from snowray.finality.bounds import error_bound, printed_error_bound
 from snowray.finality.parameters import FORECAST_DELTA
-from snowray.report.figure import log_scale, new_figure
-from snowray.report.simulation_charts import legend_below
-from snowray.simulation.paper import BYZANTINE, POLLS, K, Measurements
+from snowray.render.figure import log_scale, new_figure
 
 _POLLS = range(1, POLLS + 1)
 

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from snowray.design.lockstep.engine import Progress
+from snowray.design.lockstep.kernel.chance import Floats
+from snowray.design.lockstep.lab import Experiment, Job
+from snowray.design.lockstep.results import Result
+from snowray.design.lockstep.scenario import Scenario
 from snowray.finality.bounds import chernoff_bound, normal_bound, normal_quantile
 from snowray.finality.estimator import next_estimate
 from snowray.finality.parameters import DEFAULT_ETA, FORECAST_DELTA, PUBLISHED_K
 from snowray.finality.rules.base import RuleOptions
 from snowray.finality.rules.ray_paper import PUBLISHED_DELTA
-from snowray.simulation.engine import Progress
-from snowray.simulation.kernel.chance import Floats
-from snowray.simulation.lab import Experiment, Job
-from snowray.simulation.results import Result
-from snowray.simulation.scenario import Scenario
 
 K, ETA = PUBLISHED_K, DEFAULT_ETA
 RUNS, POLLS = 100_000, 100

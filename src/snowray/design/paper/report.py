@@ -7,16 +7,16 @@ from typing import Literal
 
 import msgspec
 
+from snowray.design.lockstep.charts import rates_by_rule
+from snowray.design.lockstep.report import rate, waited
+from snowray.design.paper import charts
+from snowray.design.paper import measure as paper
+from snowray.design.paper.measure import ETA, POLLS, K, Measurements
 from snowray.finality.bounds import error_bound, estimator_bias, estimator_variance, printed_error_bound
 from snowray.finality.parameters import FORECAST_DELTA
 from snowray.finality.rules.ray_paper import derived_threshold
-from snowray.report import paper_charts as charts
-from snowray.report.content import Chart, Report, Section, Table
-from snowray.report.numbers import percent, percent_up
-from snowray.report.simulation import rate, waited
-from snowray.report.simulation_charts import rates_by_rule
-from snowray.simulation import paper
-from snowray.simulation.paper import ETA, POLLS, K, Measurements
+from snowray.render.content import Chart, Report, Section, Table
+from snowray.render.numbers import percent, percent_up
 
 CLAIMED_ROUNDS = (4, 7, 10, 13)
 _THRESHOLD_DISSENTS = (0.05, 0.1, 0.2, 0.3)

@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
+from snowray.design.replay.decisions import Label, Poll
 from snowray.errors import InputError
 from snowray.finality.parameters import MAX_K
-from snowray.finality.replay import Label, Poll
 from snowray.inputs.numerals import ambiguity, is_ambiguous, readings
 from snowray.inputs.table import HEADER_WITHIN, Column, locate, read_table
 from snowray.inputs.text import line_error, loosely, quoted, read_lines, source_name, whole_lines

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import IO, TYPE_CHECKING
 
-from snowray.finality.replay import AGREE, OPPOSE, Decision, Label, Reading, Replay
+from snowray.design.replay.decisions import AGREE, OPPOSE, Decision, Label, Reading, Replay
 from snowray.finality.rules.ray import Ray
-from snowray.report.content import Report, Section, Table, printable
-from snowray.report.numbers import counted, percent, percent_up, rounds
+from snowray.render.content import Report, Section, Table, printable
+from snowray.render.numbers import counted, percent, percent_up, rounds
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -173,7 +173,7 @@ def replay_report(replay: Replay, rule: str, notes: Sequence[str]) -> Report:
 def replay_figure(replay: Replay, rule: str) -> "Figure":
     from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-    from snowray.report.figure import log_scale, new_figure
+    from snowray.render.figure import log_scale, new_figure
 
     history = replay.history()
     polls, estimates, bounds, betas = zip(*(reading for _, reading in history), strict=True)

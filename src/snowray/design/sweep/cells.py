@@ -8,16 +8,16 @@ from pathlib import Path
 
 import msgspec
 
+from snowray.design.lockstep.lab import Job
+from snowray.design.lockstep.network import Places
+from snowray.design.lockstep.scenario import Scenario
+from snowray.design.plugins import plugin_file, plugin_source
+from snowray.design.sweep.plan import DEFAULTS, RULE_DEFAULTS, SCENARIO_DEFAULTS, Plan, Settings, spelled
 from snowray.errors import InputError
 from snowray.finality.certificate import NoCertificateError
 from snowray.finality.rules.base import RuleOptions
-from snowray.inputs.plugins import plugin_file, plugin_source
 from snowray.inputs.validator_set import ValidatorSet
 from snowray.inputs.validators import read_validators, stakes_of
-from snowray.simulation.lab import Job
-from snowray.simulation.network import Places
-from snowray.simulation.plan import DEFAULTS, RULE_DEFAULTS, SCENARIO_DEFAULTS, Plan, Settings, spelled
-from snowray.simulation.scenario import Scenario
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
+from snowray.design.lockstep.results import Result
 from snowray.errors import InputError
-from snowray.simulation.results import Result
 
 VERSION = 1
 _APPLICATION = int.from_bytes(b"SRsw")

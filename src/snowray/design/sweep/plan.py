@@ -11,11 +11,11 @@ from typing import Any, get_type_hints
 
 import msgspec
 
+from snowray.design.lockstep.scenario import Scenario
 from snowray.errors import InputError
 from snowray.finality.parameters import DEFAULT_VALIDATORS
 from snowray.finality.rules.base import RuleOptions
 from snowray.inputs.text import quoted, without_secrets
-from snowray.simulation.scenario import Scenario
 
 VERSION = 1
 MAX_CELLS = 100_000

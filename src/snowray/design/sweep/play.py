@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 
+from snowray.design.lockstep.engine import Progress
+from snowray.design.lockstep.results import Result
+from snowray.design.sweep.cells import Cell
+from snowray.design.sweep.journal import Journal
+from snowray.design.sweep.plan import spelled
+from snowray.design.sweep.workers import Workers
 from snowray.errors import InputError
-from snowray.simulation.cells import Cell
-from snowray.simulation.engine import Progress
-from snowray.simulation.journal import Journal
-from snowray.simulation.plan import spelled
-from snowray.simulation.results import Result
-from snowray.simulation.workers import Workers
 
 
 @dataclass(frozen=True)

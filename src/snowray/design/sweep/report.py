@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from snowray.report import simulation_charts as charts
-from snowray.report.content import Chart, Report, Section, Table
-from snowray.report.numbers import counted
-from snowray.report.simulation import (
+from snowray.design.lockstep import charts
+from snowray.design.lockstep.report import (
     RATES_NOTE,
     RESULT_COLUMNS,
     dissent_chart,
@@ -16,11 +14,13 @@ from snowray.report.simulation import (
     result_cells,
     trace_section,
 )
-from snowray.simulation.cells import Cell, located
-from snowray.simulation.plan import Plan, Settings, flag, shown, spelled
-from snowray.simulation.results import Result
-from snowray.simulation.sweep import Outcome
-from snowray.simulation.trace import Trace
+from snowray.design.lockstep.results import Result
+from snowray.design.lockstep.trace import Trace
+from snowray.design.sweep.cells import Cell, located
+from snowray.design.sweep.plan import Plan, Settings, flag, shown, spelled
+from snowray.design.sweep.play import Outcome
+from snowray.render.content import Chart, Report, Section, Table
+from snowray.render.numbers import counted
 
 _MOST_ROWS = 200
 _MOST_SKIPS = 5

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import msgspec
 
+from snowray.design.lockstep.results import Result
+from snowray.design.sweep.plan import DEFAULTS, Settings, shown
+from snowray.design.sweep.play import Outcome
 from snowray.errors import InputError
-from snowray.inputs.paths import check_folder_of
-from snowray.simulation.plan import DEFAULTS, Settings, shown
-from snowray.simulation.results import Result
-from snowray.simulation.sweep import Outcome
+from snowray.render.paths import check_folder_of
 
 VERSION = 1
 _LAST_COLUMN = "format_version"

@@ -7,10 +7,10 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from snowray.design.lockstep.engine import Progress, quietly
+from snowray.design.lockstep.lab import Experiment, Job
+from snowray.design.lockstep.results import Result
 from snowray.errors import InputError
-from snowray.simulation.engine import Progress, quietly
-from snowray.simulation.lab import Experiment, Job
-from snowray.simulation.results import Result
 
 _CONNECT_SECONDS = 10
 

@@ -2,9 +2,8 @@
 
 import math
 
-from snowray.finality.binomial import log_tail
-from snowray.simulation.kernel.compiler import compiled
-from snowray.simulation.kernel.world import (
+from snowray.design.lockstep.kernel.compiler import compiled
+from snowray.design.lockstep.kernel.world import (
     BALANCER,
     BLUE,
     CONTRARIAN,
@@ -14,6 +13,7 @@ from snowray.simulation.kernel.world import (
     SPLITTER,
     World,
 )
+from snowray.finality.binomial import log_tail
 
 
 @compiled

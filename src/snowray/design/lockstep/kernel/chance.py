@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from snowray.design.lockstep.kernel.compiler import compiled, inlined
 from snowray.finality.binomial import log_pmf
-from snowray.simulation.kernel.compiler import compiled, inlined
 
 Word = np.uint64
 Words = NDArray[np.uint64]

@@ -1,7 +1,6 @@
 """One poll for every validator that is not final, as counts of draws that agree and that are against."""
 
-from snowray.finality.estimator import next_estimate
-from snowray.simulation.kernel.chance import (
+from snowray.design.lockstep.kernel.chance import (
     Word,
     binomial,
     fill_binomial,
@@ -9,8 +8,9 @@ from snowray.simulation.kernel.chance import (
     random_word,
     uniform,
 )
-from snowray.simulation.kernel.compiler import compiled
-from snowray.simulation.kernel.world import RAY, RED, SILENT, World
+from snowray.design.lockstep.kernel.compiler import compiled
+from snowray.design.lockstep.kernel.world import RAY, RED, SILENT, World
+from snowray.finality.estimator import next_estimate
 
 CASES = 6
 """A validator's case is 2·heard + value."""

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from snowray.simulation.kernel.adversaries import answer, attacking
-from snowray.simulation.kernel.chance import Floats, Ints, Words, fill_alias, random_word
-from snowray.simulation.kernel.compiler import compiled, entry_point
-from snowray.simulation.kernel.polls import poll, warm_up_at_once
-from snowray.simulation.kernel.steps import step
-from snowray.simulation.kernel.world import BLUE_FINAL, CUSTOM, FORKED, RED, RED_FINAL, UNDECIDED, World
+from snowray.design.lockstep.kernel.adversaries import answer, attacking
+from snowray.design.lockstep.kernel.chance import Floats, Ints, Words, fill_alias, random_word
+from snowray.design.lockstep.kernel.compiler import compiled, entry_point
+from snowray.design.lockstep.kernel.polls import poll, warm_up_at_once
+from snowray.design.lockstep.kernel.steps import step
+from snowray.design.lockstep.kernel.world import BLUE_FINAL, CUSTOM, FORKED, RED, RED_FINAL, UNDECIDED, World
 
 # Why `play` returned.
 DONE, PAUSED, NEEDS_ANSWERS, NEEDS_STEP = range(4)

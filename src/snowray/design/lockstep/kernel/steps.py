@@ -1,13 +1,13 @@
 """The built-in rules over arrays. Each pass applies the core's own step to every validator that polled."""
 
+from snowray.design.lockstep.kernel.compiler import compiled, inlined
+from snowray.design.lockstep.kernel.world import RAY, RAY_PAPER, SNOWFLAKE, STATIC, World
 from snowray.finality.estimator import next_estimate
 from snowray.finality.rules.confidence import overtakes
 from snowray.finality.rules.ray import ray_step
 from snowray.finality.rules.ray_paper import paper_final
 from snowray.finality.rules.snowflake import streak_step
 from snowray.finality.rules.static import static_final
-from snowray.simulation.kernel.compiler import compiled, inlined
-from snowray.simulation.kernel.world import RAY, RAY_PAPER, SNOWFLAKE, STATIC, World
 
 # Rows of `Voters.counters`. Snowflake's streaks are the last rows.
 _HELD = 0

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from snowray.simulation.adversary import Adversary
-from snowray.simulation.kernel.chance import Floats, Ints, Words
+from snowray.design.lockstep.adversary import Adversary
+from snowray.design.lockstep.kernel.chance import Floats, Ints, Words
 
 Flags = NDArray[np.int8]
 Counts = NDArray[np.int64]

@@ -1,0 +1,1 @@
+"""What `audit` finds, and how it says so."""

@@ -1,0 +1,1 @@
+"""How a chain with given parameters and weights runs, in any outage."""

@@ -1,0 +1,1 @@
+"""What an avalanchego node's logs and metrics show of its polls."""

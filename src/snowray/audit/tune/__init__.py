@@ -1,0 +1,1 @@
+"""`tune`: the fastest parameters that survive an outage within a risk."""

@@ -1,0 +1,1 @@
+"""For protocol designers: certificates, replays, simulators and sweeps."""

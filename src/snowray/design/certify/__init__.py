@@ -1,0 +1,1 @@
+"""`certify`: a proven bound on forks, and what it costs."""

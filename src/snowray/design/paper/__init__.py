@@ -1,0 +1,1 @@
+"""`reproduce`: the Ray paper's claims, measured."""

@@ -1,0 +1,1 @@
+"""`replay`: what a rule makes of recorded polls."""

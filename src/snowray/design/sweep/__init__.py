@@ -1,0 +1,1 @@
+"""`sweep`: a grid of simulations that can be interrupted and resumed."""
