@@ -22,6 +22,15 @@ class Config:
     release: Release
     subnet_file: SubnetFile | None
     node_files: Sequence[NodeFile]
+    sybil_protection: bool = True
+    """Without it a node ignores stakes: it gives itself and each connected peer the same weight."""
+    sybil_weight: int = 100
+    """That same weight, which counts only without sybil protection."""
+
+    @property
+    def all_defaults(self) -> bool:
+        """Whether no file sets any consensus parameter that this release reads."""
+        return all(value.source == "default" for value in self.values.values())
 
     @property
     def name(self) -> str:
@@ -90,7 +99,9 @@ def resolve(subnet_file: SubnetFile | None, node_files: Sequence[NodeFile], rele
     problems = dict.fromkeys([*reader.problems, *_violations(values), *_violations(inherited)])
     values.setdefault("beta", values.get("betaVirtuous") or values["beta"])
     ordered = {key: values[key] for key in _ORDER if key in values}
-    return Config(ordered, list(problems), release, subnet_file, node_files)
+    switches = [f for file in node_files for f in file.flags if f.name == "sybil-protection-enabled"]
+    protected = all(str(flag.value).lower() != "false" for flag in switches)
+    return Config(ordered, list(problems), release, subnet_file, node_files, protected)
 
 
 def _violations(values: Values) -> Iterator[Problem]:
