@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -22,21 +23,53 @@ class Chart:
     draw: Callable[[], "Figure"]
 
 
+class Severity(StrEnum):
+    """How bad a finding or a verdict is, worst first."""
+
+    SERIOUS = "serious"
+    WARNING = "warning"
+    NOTE = "note"
+    GOOD = "good"
+
+
+@dataclass(frozen=True)
+class FindingBlock:
+    """What is wrong in a few words, how we know, and what to do. `code` is its name in the docs."""
+
+    severity: Severity
+    title: str
+    evidence: str
+    action: str
+    code: str = ""
+
+
+Block = str | Table | Chart | FindingBlock
+
+
 @dataclass(frozen=True)
 class Section:
-    """A heading (which may be empty) over paragraphs, tables and charts. Every string is plain text."""
+    """A heading (which may be empty) over blocks. Every string is plain text, so use no backticks."""
 
     heading: str
-    blocks: Sequence[str | Table | Chart]
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The answer in a few words, such as "Fails" or "No fork in 100 trials"."""
+
+    severity: Severity
+    label: str
 
 
 @dataclass(frozen=True)
 class Report:
-    """The answer ends a terminal's output and opens a page."""
+    """The verdict and the answer open a page. They end a terminal's output, where the eye lands."""
 
     title: str
     answer: str
     sections: Sequence[Section]
+    verdict: Verdict | None = None
 
 
 def printable(text: str) -> str:

@@ -1,13 +1,24 @@
 """A report as one HTML page that needs no network and runs no script."""
 
+import re
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from snowray.errors import InputError
-from snowray.render.content import Chart, Report, Table, printable
+from snowray.render.content import Chart, FindingBlock, Report, Severity, Table, Verdict, printable
 from snowray.render.figure import inline_svg
 from snowray.render.paths import check_folder_of
+
+_FLAG = re.compile(r"(?<!\S)(--[a-z][a-z0-9-]*)")
+_PLAIN_RESULT = Verdict(Severity.NOTE, "Result")
+
+
+def _prose(text: str) -> Markup:
+    """The same characters, with each flag set as code so that no line breaks at its hyphens."""
+    parts = enumerate(_FLAG.split(printable(text)))
+    return Markup().join(Markup("<code>{}</code>").format(part) if i % 2 else part for i, part in parts)
 
 
 def check_page_path(path: Path) -> None:
@@ -23,7 +34,12 @@ def write_page(report: Report, path: Path, command: str) -> None:
     environment = Environment(
         loader=PackageLoader("snowray.render"), autoescape=True, undefined=StrictUndefined
     )
-    environment.filters.update(text=printable, svg=lambda chart: inline_svg(chart.draw()))
-    environment.tests.update(table=lambda b: isinstance(b, Table), chart=lambda b: isinstance(b, Chart))
-    page = environment.get_template("page.html").render(report=report, command=command)
+    environment.filters.update(text=printable, prose=_prose, svg=lambda chart: inline_svg(chart.draw()))
+    environment.tests.update(
+        table=lambda block: isinstance(block, Table),
+        chart=lambda block: isinstance(block, Chart),
+        finding=lambda block: isinstance(block, FindingBlock),
+    )
+    verdict = report.verdict or _PLAIN_RESULT
+    page = environment.get_template("page.html").render(report=report, verdict=verdict, command=command)
     path.write_text(page, encoding="utf-8")

@@ -1,5 +1,6 @@
 """Reports, JSON, errors and progress on a terminal. Users' text is never read as markup."""
 
+import json
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -11,11 +12,19 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from snowray.render.content import Report, Table, printable
+from snowray.render.content import Chart, FindingBlock, Report, Severity, Table, printable
 
 _FIGURE = re.compile(r"[-<>≤≥~\d]|never|undecided|over |$")
 # A pipe or a file has no edge to wrap at.
 _PIPE_WIDTH = 160
+_STYLES = {
+    Severity.SERIOUS: "bold white on red",
+    Severity.WARNING: "bold yellow",
+    Severity.NOTE: "bold",
+    Severity.GOOD: "bold green",
+}
+# Without colour, these still make a serious finding stand out.
+_MARKS = {Severity.SERIOUS: "!! ", Severity.WARNING: "!  "}
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -33,30 +42,53 @@ def rich_table(table: Table) -> RichTable:
     return shown
 
 
+def _print_finding(out: Console, finding: FindingBlock) -> None:
+    heading = Text.assemble(
+        (_MARKS.get(finding.severity, "   ") + finding.severity.upper(), _STYLES[finding.severity]),
+        f" [{printable(finding.code)}] " if finding.code else " ",
+        (printable(finding.title), "bold red" if finding.severity is Severity.SERIOUS else "bold"),
+    )
+    out.print(heading, soft_wrap=not out.is_terminal)
+    for label, text in (("   Evidence:   ", finding.evidence), ("   What to do: ", finding.action)):
+        whole = Text(printable(text))
+        for line in whole.wrap(out, max(20, out.width - len(label))) if out.is_terminal else [whole]:
+            line.rstrip()
+            out.print(Text.assemble((label, "dim"), line), soft_wrap=True)
+            label = " " * len(label)
+
+
 def print_report(report: Report) -> None:
     out = console()
     wrap = out.is_terminal
     out.print(Text(printable(report.title), style="bold"), soft_wrap=not wrap)
     for section in report.sections:
-        blocks = [block for block in section.blocks if isinstance(block, str | Table)]
+        blocks = [block for block in section.blocks if not isinstance(block, Chart)]
         if blocks:
             out.print()
         if blocks and section.heading:
             out.print(Text(printable(section.heading), style="bold"))
-        for block in blocks:
+        for place, block in enumerate(blocks):
             if isinstance(block, Table):
                 out.print(rich_table(block))
+            elif isinstance(block, FindingBlock):
+                out.line(min(place, 1))
+                _print_finding(out, block)
             else:
                 out.print(Text(printable(block)), soft_wrap=not wrap)
     out.print()
-    out.print(Text(printable(report.answer), style="bold"), soft_wrap=not wrap)
+    answer = Text(printable(report.answer), style="bold")
+    if verdict := report.verdict:
+        answer = Text.assemble((f"{printable(verdict.label)}:", _STYLES[verdict.severity]), " ", answer)
+    out.print(answer, soft_wrap=not wrap)
 
 
 def print_json(value: object) -> None:
-    """One object on standard output. Infinity and NaN become null."""
-    text = msgspec.json.format(msgspec.json.encode(value)).decode()
-    # JSON escapes only the first 32 control characters, and terminals obey some of the others.
-    print(re.sub("[\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda found: f"\\u{ord(found[0]):04x}", text))
+    """One object on standard output. Infinity and NaN become null.
+
+    It is all ASCII, so that it is valid under any locale and holds nothing that a terminal obeys.
+    """
+    finite = json.loads(json.dumps(msgspec.to_builtins(value)), parse_constant=lambda _: None)
+    print(msgspec.json.format(json.dumps(finite)))
 
 
 def print_error(message: str) -> None:
