@@ -118,7 +118,7 @@ def test_a_count_builds_nothing():
     tracemalloc.stop()
     assert peak < 100_000
     assert (len(found), found[-1], found[:1]) == (10**7, Validator("10000000", 1), [Validator("1", 1)])
-    assert (read_stakes("5"), read_validators("2").stakes) == (5, [1, 1])
+    assert (read_stakes("5"), read_validators("2").stakes) == (5, 2)
 
 
 @pytest.mark.parametrize(

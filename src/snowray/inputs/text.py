@@ -41,6 +41,15 @@ def loosely(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".")
 
 
+def read_small(path: str | Path, limit: int, what: str) -> bytes:
+    """All of a file that holds at most `limit` bytes. `what` names its kind for the error: "a config"."""
+    with Path(path).open("rb") as file:
+        content = file.read(limit + 1)
+    if len(content) > limit:
+        raise InputError(f"{path}: it is over the limit of {limit:,} bytes for {what}")
+    return content
+
+
 class CutShortError(InputError):
     """A compressed file ends early. The lines before the cut were good."""
 

@@ -1,8 +1,12 @@
 """A validator set, whatever file it came from."""
 
 from collections.abc import Sequence
+from typing import overload
 
 import msgspec
+
+INACTIVE_NODE = "NodeID-111111111111111111116DBWJs"
+"""avalanchego pools the weight of inactive L1 validators under this id, so it names all that is not `active`."""
 
 
 class Validator(msgspec.Struct, frozen=True, gc=False):
@@ -15,14 +19,48 @@ class Validator(msgspec.Struct, frozen=True, gc=False):
     connected: bool | None = None
     """None where the source does not say."""
 
+    @property
+    def aliases(self) -> set[str]:
+        """Every name that a flag such as `--down` may call it by. Several validators can share one."""
+        nodes = self.id.split("+")
+        owners = [self.owner, *self.owner.split("+")] if self.owner else []
+        if not self.active:
+            nodes.append(INACTIVE_NODE)
+        return {*nodes, *(node.removeprefix("NodeID-") for node in nodes), *owners}
+
+
+class EqualValidators(Sequence[Validator]):
+    """Validators "1" to "n" with a stake of 1 each, made only when they are asked for."""
+
+    def __init__(self, count: int) -> None:
+        self._numbers = range(1, count + 1)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    @overload
+    def __getitem__(self, index: int) -> Validator: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Validator]: ...
+    def __getitem__(self, index: int | slice) -> Validator | list[Validator]:
+        if isinstance(index, slice):
+            return [Validator(str(number), 1) for number in self._numbers[index]]
+        return Validator(str(self._numbers[index]), 1)
+
 
 class ValidatorSet(msgspec.Struct, frozen=True):
     """Validators in the order of their source, with distinct ids and a positive total stake."""
 
     validators: Sequence[Validator]
     notes: Sequence[str] = ()
-    """What the reader assumed or could not know, for a command to show."""
+    """What the reader assumed, left out or could not know, for a command to show."""
 
     @property
-    def stakes(self) -> list[int]:
-        return [validator.stake for validator in self.validators]
+    def is_count(self) -> bool:
+        """Whether the source was only a number of equal validators, which says nothing of their weights."""
+        return isinstance(self.validators, EqualValidators)
+
+    @property
+    def stakes(self) -> int | list[int]:
+        """The stakes as `certify` and `RuleOptions` take them: a count stays a count."""
+        return len(self.validators) if self.is_count else [validator.stake for validator in self.validators]

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 from itertools import chain, islice
-from typing import overload
+from pathlib import Path
 
 from snowray.errors import InputError
 from snowray.finality.parameters import MAX_VALIDATORS, check_count
 from snowray.inputs.stake_table import read_stake_table
 from snowray.inputs.table import HEADER_WITHIN
 from snowray.inputs.text import read_lines, source_name
+from snowray.inputs.validator_set import EqualValidators as EqualValidators
 from snowray.inputs.validator_set import Validator, ValidatorSet
 from snowray.inputs.workbook import is_workbook
 
@@ -18,27 +19,25 @@ _COUNT = re.compile(r"[-+]?(\d{1,20}|\d{1,3}([,_]\d{3}){1,5})", re.ASCII)
 _JSON_START = re.compile(r"""\s*(\{|\[\s*([-\d{\["\]]|$))""")
 
 
-class EqualValidators(Sequence[Validator]):
-    """Validators "1" to "n" with a stake of 1 each, made only when they are asked for."""
-
-    def __init__(self, count: int) -> None:
-        self._numbers = range(1, count + 1)
-
-    def __len__(self) -> int:
-        return len(self._numbers)
-
-    @overload
-    def __getitem__(self, index: int) -> Validator: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Validator]: ...
-    def __getitem__(self, index: int | slice) -> Validator | list[Validator]:
-        if isinstance(index, slice):
-            return [Validator(str(number), 1) for number in self._numbers[index]]
-        return Validator(str(self._numbers[index]), 1)
+ValidatorSource = ValidatorSet | int | str | Path | Sequence[str | Path] | Sequence[float]
 
 
-def read_validators(source: str, subnet: str | None = None) -> ValidatorSet:
-    """`subnet` picks one set from a node, or from a reply that holds several."""
+def read_validators(
+    source: ValidatorSource,
+    subnet: str | None = None,
+    *,
+    stake_column: str | None = None,
+    id_column: str | None = None,
+    owner_column: str | None = None,
+) -> ValidatorSet:
+    """A validator set from a count, a file, its pages, a node's URL or a list of stakes."""
+    if isinstance(source, ValidatorSet):
+        return source
+    if not isinstance(source, int | str | Path):
+        if len(source) != 1 or not isinstance(source[0], str | Path):
+            return ValidatorSet([Validator(str(i), int(stake)) for i, stake in enumerate(source, 1)])  # type: ignore[arg-type]
+        source = source[0]
+    source = str(source)
     if _COUNT.fullmatch(source.strip()):
         count = check_count("the number of validators", int(source.replace(",", "")), 1, MAX_VALIDATORS)
         return ValidatorSet(EqualValidators(count))
@@ -55,12 +54,13 @@ def read_validators(source: str, subnet: str | None = None) -> ValidatorSet:
 
 
 def read_stakes(source: str, subnet: str | None = None) -> int | list[int]:
-    return stakes_of(read_validators(source, subnet))
+    """To be deleted: use `read_validators(...).stakes`."""
+    return read_validators(source, subnet).stakes
 
 
 def stakes_of(found: ValidatorSet) -> int | list[int]:
-    """The stakes alone. A count of equal validators stays a count."""
-    return len(found.validators) if isinstance(found.validators, EqualValidators) else found.stakes
+    """To be deleted: use `found.stakes`, and `found.is_count`."""
+    return found.stakes
 
 
 def _read_text(source: str, subnet: str | None) -> ValidatorSet:
