@@ -88,7 +88,7 @@ def print_json(value: object) -> None:
     It is all ASCII, so that it is valid under any locale and holds nothing that a terminal obeys.
     """
     finite = json.loads(json.dumps(msgspec.to_builtins(value)), parse_constant=lambda _: None)
-    print(msgspec.json.format(json.dumps(finite)))
+    print(json.dumps(finite, indent=2))
 
 
 def print_error(message: str) -> None:
