@@ -35,7 +35,7 @@ def simulate(
     """Run rules on a whole network against an adversary: rounds, forks and stalls."""
     from snowray.design.lockstep.engine import thread_count
     from snowray.design.lockstep.lab import Experiment, Job, against_dissent
-    from snowray.design.lockstep.network import Places
+    from snowray.design.lockstep.parties import Places
     from snowray.design.lockstep.report import simulation_report
     from snowray.inputs.validators import read_validators, stakes_of
     from snowray.render.terminal import progress

@@ -12,7 +12,7 @@ from snowray.design.lockstep.engine import play_trials
 from snowray.design.lockstep.kernel import chance, world
 from snowray.design.lockstep.kernel.compiler import vector_ln
 from snowray.design.lockstep.lab import Job
-from snowray.design.lockstep.network import Places, choose_parties
+from snowray.design.lockstep.parties import Places, choose_parties
 from snowray.design.lockstep.scenario import Scenario
 from snowray.finality.rules import RULES
 from tests.design.lockstep.slow import slow_trials

@@ -9,7 +9,7 @@ import numpy as np
 from snowray.design.lockstep.adversary import Adversary
 from snowray.design.lockstep.engine import Contest, Played, Progress, play_trials, quietly
 from snowray.design.lockstep.kernel import world
-from snowray.design.lockstep.network import Parties, Places, choose_parties
+from snowray.design.lockstep.parties import Parties, Places, choose_parties
 from snowray.design.lockstep.results import Result, quantile
 from snowray.design.lockstep.scenario import Scenario
 from snowray.design.lockstep.splitter import open_plans, plan_attack

@@ -8,7 +8,7 @@ import numpy as np
 from snowray.design.lockstep.engine import Contest, Progress, play_trials
 from snowray.design.lockstep.kernel import world
 from snowray.design.lockstep.kernel.world import Network
-from snowray.design.lockstep.network import Parties
+from snowray.design.lockstep.parties import Parties
 from snowray.design.lockstep.scenario import Scenario
 from snowray.errors import InputError
 

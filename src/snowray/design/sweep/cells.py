@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from snowray.design.lockstep.lab import Job
-from snowray.design.lockstep.network import Places
+from snowray.design.lockstep.parties import Places
 from snowray.design.lockstep.scenario import Scenario
 from snowray.design.plugins import plugin_file, plugin_source
 from snowray.design.sweep.plan import DEFAULTS, RULE_DEFAULTS, SCENARIO_DEFAULTS, Plan, Settings, spelled
