@@ -45,3 +45,14 @@ def log_error(k: int) -> float:
 def log_tail_above(k: int, p: float, at_least: int) -> float:
     """`log_tail`, rounded up: the form that a safety bound uses."""
     return min(0.0, log_tail(k, p, at_least) * (1 - 1e-12) + log_error(k))
+
+
+def geometric_log_tail(k: int, p: float, at_least: int) -> float:
+    """An upper bound on `log_tail` in constant time, rounded up, and close to it far above the mean.
+
+    Above the mean the terms fall ever faster, so a geometric series at their first ratio covers them.
+    """
+    if at_least <= k * p or at_least > k or p <= 0.0:
+        return 0.0 if at_least <= k * p else -math.inf
+    ratio = p * (k - at_least) / ((1 - p) * (at_least + 1))
+    return min(0.0, (log_pmf(k, p, at_least) - math.log1p(-ratio)) * (1 - 1e-12) + log_error(k))

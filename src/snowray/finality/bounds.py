@@ -17,6 +17,8 @@ from snowray.finality.parameters import DEFAULT_ETA, check_count, check_eta, che
 # A weighted sum below this may have underflowed. Raising it to this only raises the bound.
 _LEAST_SUM = 1e-280
 _ALMOST_ONE = 1 - 1e-12
+# The tilts that `mixed_chernoff_bound` chooses among: the best for polls of 1, 4, 16, ... 4¹⁰ ≥ MAX_K draws.
+_TILTS = 11
 
 
 def _decay(eta: float, polls: int) -> float:
@@ -60,7 +62,7 @@ def normal_quantile(log_delta: float) -> float:
     return -NormalDist().inv_cdf(delta) if delta > 0 else math.sqrt(-2 * log_delta)
 
 
-def normal_bound(estimate: float, k: int, eta: float, z: float) -> float:
+def normal_bound(estimate: float, k: float, eta: float, z: float) -> float:
     """The paper's γ⁺. An indicator: it ignores the prior's bias and the skew, and misses more than δ."""
     spread = math.sqrt(max(0.0, eta * estimate * (1 - estimate) / (k * (2 - eta))))
     return max(0.0, min(1.0, estimate + z * spread))
@@ -79,6 +81,37 @@ def chernoff_bound(weighted_sum: float, polls: int, k: int, eta: float, log_delt
     # Old polls weigh too little to move the answer. Leaving their terms out can only raise it.
     remembered = 1 if eta == 1 else 1 + math.ceil(math.log(weighted_sum * 1e-13) / math.log1p(-eta))
     return _invert_chernoff(weighted_sum, min(polls, remembered), k, eta, log_delta)
+
+
+def squared_weights(polls: int, eta: float) -> float:
+    """Σ w_i² after this many polls."""
+    return eta * (1 - (1 - eta) ** (2 * polls)) / (2 - eta)
+
+
+def mixed_chernoff_bound(
+    weighted_sum: float, noise: float, polls: int, eta: float, log_delta: float
+) -> float:
+    """A proven γ⁺ for polls of any sizes k_i, even sizes chosen from the results of earlier polls.
+
+    `noise` is V = Σ w_i²/k_i, to which a census adds nothing. Let W = Σ w_i, and let v be γ(1 − γ) up to
+    γ = ½ and ¼ above. Tilting a draw toward agreement keeps its variance within v, so for any fixed t > 0
+    exp(t(γW − S) − t²vV/2) has mean at most 1. The best t depends on V, which may depend on the results. So
+    t is taken from a short list that is fixed beforehand, and δ is shared among the list.
+    """
+    total = 1 - (1 - eta) ** polls
+    mean = weighted_sum / total
+    z = 0.0
+    if noise > 0:
+        most_noise = squared_weights(polls, eta)
+        step = round((math.log(most_noise) - math.log(noise)) / math.log(4))
+        planned = most_noise / 4 ** min(max(step, 0), _TILTS - 1)
+        # At t = √(2·level/(v·planned)), γ is refused once γ − mean exceeds z·√v.
+        level = math.log(_TILTS) - log_delta
+        z = math.sqrt(level / (2 * planned)) * (planned + noise) / total
+    bound = mean + z / 2
+    if bound < 0.5:
+        bound = (mean + z * z / 2 + z * math.sqrt(mean * (1 - mean) + z * z / 4)) / (1 + z * z)
+    return min(1.0, bound * (1 + 1e-10))
 
 
 @lru_cache(maxsize=64)

@@ -1,4 +1,4 @@
-"""The certificate: parameters under which a fork is provably rare.
+"""`certify`, and the certificates of `ray`: parameters under which a fork is provably rare.
 
 Two honest validators finalize different values in one decision with probability at most
 H·slip(m) + n·H·e^−T, and each term gets 2^−(bits + 1). docs/guarantee.md has the proof. It assumes that
@@ -10,11 +10,12 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Literal, get_args
+from typing import Literal, get_args, overload
 
 import numpy as np
 
 from snowray.errors import InputError
+from snowray.finality.async_certificate import MAX_SAMPLES, AsyncCertificate, certify_async
 from snowray.finality.binomial import log_tail_above
 from snowray.finality.evidence import expected_rounds
 from snowray.finality.parameters import (
@@ -30,7 +31,7 @@ from snowray.finality.parameters import (
     majority,
 )
 from snowray.finality.slip import TimelySlip, any_delay_log_slip
-from snowray.finality.stakes import Stakes, as_shares
+from snowray.finality.stakes import Stakes, as_shares, float_above
 
 Model = Literal["timely", "any-delay"]
 
@@ -86,7 +87,7 @@ class Certifier:
         horizon: int = DEFAULT_HORIZON,
     ) -> None:
         if model not in get_args(Model):
-            raise InputError(f"the model must be timely or any-delay, not {model!r}")
+            raise InputError(f"the model must be timely, any-delay or async, not {model!r}")
         shares = as_shares(stakes)
         self._validators = len(shares)
         self._max_faulty = check_share("max-faulty", max_faulty, below=1)
@@ -143,8 +144,7 @@ class Certifier:
 
     def _certificate(self, k: int, step: int) -> Certificate:
         # A decimal such as 0.3 is meant exactly.
-        exact = Fraction(step, _GRID) + Fraction(repr(self._max_faulty))
-        support_limit = float(exact) if float(exact) >= exact else math.nextafter(float(exact), 1)
+        support_limit = float_above(Fraction(step, _GRID) + Fraction(repr(self._max_faulty)))
         return Certificate(
             k=k,
             alpha=majority(k),
@@ -179,15 +179,33 @@ def is_quick(certificate: Certificate) -> bool:
     return certificate.forecast(0) == BETA_MIN and strained is not None and strained <= _ROUNDS_AT_HALF_FAULTY
 
 
+@overload
+def certify(
+    stakes: Stakes,
+    k: int | None = None,
+    *,
+    max_faulty: float = ...,
+    bits: float = ...,
+    model: Model = ...,
+    horizon: int = ...,
+) -> Certificate: ...
+
+
+@overload
+def certify(
+    stakes: Stakes, k: None = None, *, max_faulty: float = ..., bits: float = ..., model: Literal["async"]
+) -> AsyncCertificate: ...
+
+
 def certify(
     stakes: Stakes,
     k: int | None = None,
     *,
     max_faulty: float = DEFAULT_MAX_FAULTY,
     bits: float = DEFAULT_BITS,
-    model: Model = "timely",
+    model: Model | Literal["async"] = "timely",
     horizon: int = DEFAULT_HORIZON,
-) -> Certificate:
+) -> Certificate | AsyncCertificate:
     """Certify k draws a poll on these stakes, or raise `NoCertificateError`.
 
     Without k, take the least that is forecast to finalize in 3 rounds with no dissent and in 12 with half
@@ -197,7 +215,21 @@ def certify(
     >>> certificate = certify(1000, k=160)
     >>> certificate.tipping_point, round(certificate.threshold, 2)
     (0.556, 110.19)
+
+    The model `async` certifies `ray-async`, which sizes its own polls. It takes no `k` and no `horizon`.
+
+    >>> certify(1000, model="async").k
+    341
     """
+    if model == "async":
+        if k is not None:
+            raise InputError("k does not apply to the model async: ray-async chooses the size of each poll")
+        if horizon != DEFAULT_HORIZON:
+            raise InputError(
+                "horizon does not apply to the model async: ray-async has no rounds, "
+                f"and makes at most {MAX_SAMPLES:,} samples for one height"
+            )
+        return certify_async(len(as_shares(stakes)), max_faulty, bits)
     certifier = Certifier(stakes, max_faulty=max_faulty, bits=bits, model=model, horizon=horizon)
     if k is None:
         certificate = (

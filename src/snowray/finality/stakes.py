@@ -45,3 +45,9 @@ def distinct_peers(shares: Shares, k: int) -> float:
 def lying_weight(total: int, share: float) -> int:
     """The most whole units within this share. A decimal such as 0.3 is meant exactly."""
     return math.floor(total * Fraction(repr(share)))
+
+
+def float_above(share: Fraction) -> float:
+    """The least float that is not below this share."""
+    nearest = float(share)
+    return nearest if nearest >= share else math.nextafter(nearest, math.inf)

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from operator import index
-from typing import Self
+from typing import Self, get_args
 
 from snowray.errors import InputError
 from snowray.finality.certificate import Certificate, Model, certify
@@ -51,6 +51,8 @@ class RuleOptions:
     @cached_property
     def certificate(self) -> Certificate:
         """The certificate for these options. Raises `NoCertificateError`."""
+        if self.model not in get_args(Model):
+            raise InputError(f"a rule with rounds takes the model timely or any-delay, not {self.model!r}")
         return certify(
             self.stakes,
             self.k,
