@@ -10,14 +10,7 @@ from fractions import Fraction
 from functools import cached_property
 
 from snowray.errors import InputError
-from snowray.inputs.validator_set import Validator, ValidatorSet
-
-INACTIVE_ID = "NodeID-111111111111111111116DBWJs"
-"""The all-zero node id, under which avalanchego pools the weight of all inactive validators."""
-SURVIVE_HELP = (
-    "An outage to survive: a number of the largest validators (2), a share of stake (20%), or a "
-    "validator's or owner's name. Repeatable."
-)
+from snowray.inputs.validator_set import INACTIVE_NODE, EqualValidators, Validator, ValidatorSet
 
 _LARGEST = re.compile(r"(?:largest[:= ]?)?([0-9]{1,9})", re.IGNORECASE)
 _SHARE = re.compile(r"([0-9]{1,9}(?:\.[0-9]{0,18})?|\.[0-9]{1,18}) ?(%?)")
@@ -34,7 +27,11 @@ class Outage:
 
     @classmethod
     def of(cls, name: str, validators: Sequence[Validator]) -> "Outage":
-        return cls(name, sum(v.stake for v in validators), [v.id for v in validators])
+        return cls(name, _weight(validators), [v.id for v in validators])
+
+
+def _weight(validators: Sequence[Validator]) -> int:
+    return len(validators) if isinstance(validators, EqualValidators) else sum(v.stake for v in validators)
 
 
 def is_online(validator: Validator) -> bool:
@@ -65,7 +62,7 @@ class Names:
         return found
 
     def _hint(self, name: str) -> str:
-        if name in _spellings(INACTIVE_ID):
+        if name in (INACTIVE_NODE, INACTIVE_NODE.removeprefix("NodeID-")):
             return (
                 "That id stands for the inactive weight, and this list shows none. "
                 "Give a fresh reply of platform.getCurrentValidators, which has the balances."
@@ -80,18 +77,18 @@ class Names:
 
     @cached_property
     def _aliases(self) -> dict[str, list[str]]:
-        """An owner, an id without its prefix, and each of several ids or addresses joined by a plus."""
         aliases = defaultdict(list)
-        for v in self._validators:
-            nodes = v.id.split("+") if v.active else [*v.id.split("+"), INACTIVE_ID]
-            owners = [v.owner, *v.owner.split("+")] if v.owner else []
-            for alias in {*(spelling for node in nodes for spelling in _spellings(node)), *owners}:
-                aliases[alias].append(v.id)
+        for validator in self._validators:
+            for alias in validator.aliases:
+                aliases[alias].append(validator.id)
         return aliases
 
 
-def _spellings(node: str) -> tuple[str, str]:
-    return node, node.removeprefix("NodeID-")
+def online_largest_first(found: ValidatorSet) -> Sequence[Validator]:
+    """The online validators that have stake."""
+    if found.is_count:
+        return found.validators
+    return sorted((v for v in found.validators if v.stake and is_online(v)), key=lambda v: -v.stake)
 
 
 def worst_outage(found: ValidatorSet, survive: Sequence[str]) -> Outage:
@@ -101,7 +98,7 @@ def worst_outage(found: ValidatorSet, survive: Sequence[str]) -> Outage:
     """
     if not survive:
         return Outage("no outage", 0)
-    online = sorted((v for v in found.validators if v.stake and is_online(v)), key=lambda v: -v.stake)
+    online = online_largest_first(found)
     sized = {text: _sized(text.strip(), found, online) for text in survive}
     candidates = [outage for outage in sized.values() if outage]
     if names := [text for text, outage in sized.items() if not outage]:
@@ -124,6 +121,6 @@ def _sized(text: str, found: ValidatorSet, largest_first: Sequence[Validator]) -
         share = Fraction(written[1]) / (100 if written[2] else 1)
         if share > 1:
             raise InputError(f"--survive {text}: a share is at most 1, or 100%")
-        weight = min(sum(v.stake for v in largest_first), math.ceil(share * sum(found.stakes)))
+        weight = min(_weight(largest_first), math.ceil(share * _weight(found.validators)))
         return Outage(f"the loss of {float(100 * share):g}% of the stake", weight)
     return None
