@@ -1,3 +1,5 @@
+import enum
+import itertools
 import json
 import math
 
@@ -170,3 +172,51 @@ def test_snowball_reports_the_most_wins_and_finalizes_on_the_streak():
 def test_a_parameter_error_gives_the_inequality():
     with pytest.raises(InputError, match="alpha-preference <= alpha-confidence"):
         make_rule("snowflake", RuleOptions(alpha_preference=18, alpha_confidence=15))
+
+
+class Color(enum.Enum):
+    BLUE = 2
+    GREEN = 1
+
+
+def taken_on_a_tie(values):
+    rule = started("ray", "held")
+    rule.record_poll(dict.fromkeys(values, 160 // len(values)))
+    return rule.preference
+
+
+@pytest.mark.parametrize(
+    "ordered",
+    [
+        [-1, 2.5, 9, 10],
+        ["B", "a", "ab", "é"],
+        [b"\x09\xff", b"\x0a", b"a"],
+        [7, "7", b"7", (7,), None],
+        [(1, 2), (1, "a"), (1, "a", 0), (2,)],
+        [frozenset({1, 3}), frozenset({2}), frozenset({"a"})],
+        [Color.BLUE, Color.GREEN],
+        [3, math.nan],
+    ],
+)
+def test_a_tie_goes_to_the_least_value_in_whatever_order_the_votes_come(ordered):
+    for first in range(len(ordered) - 1):
+        assert {taken_on_a_tie(values) for values in itertools.permutations(ordered[first:])} == {
+            ordered[first]
+        }
+
+
+def test_values_with_no_order_of_their_own_still_tie_one_way():
+    class Opaque:
+        def __repr__(self):
+            return "a block"
+
+    assert (
+        len({taken_on_a_tie(values) for values in itertools.permutations([Opaque(), Opaque(), object()])})
+        == 1
+    )
+    assert len({taken_on_a_tie(values) for values in itertools.permutations([Opaque(), Opaque()])}) == 1
+
+
+def test_a_rule_with_rounds_refuses_the_async_certificate():
+    with pytest.raises(InputError, match="timely or any-delay, not 'async'"):
+        make_rule("ray", RuleOptions(model="async"))

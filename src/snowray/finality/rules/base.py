@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from operator import index
-from typing import Self, get_args
+from typing import Any, Self, get_args
 
 from snowray.errors import InputError
 from snowray.finality.certificate import Certificate, Model, certify
@@ -131,8 +132,24 @@ class Rule(ABC):
 
 
 def most_named(votes: Votes) -> tuple[Hashable, int]:
-    """The value with the most draws, the first of them on a tie, and its count."""
+    """The value with the most draws, the least of them on a tie, and its count."""
     if not votes:
         return None, 0
-    value = max(votes, key=votes.__getitem__)
-    return value, votes[value]
+    most = max(votes.values())
+    tied = [value for value, draws in votes.items() if draws == most]
+    return (tied[0] if len(tied) == 1 else min(tied, key=_tie_order)), most
+
+
+def _tie_order(value: object) -> tuple[Any, ...]:
+    """One order over values of any types, which `<` alone does not give. docs/spec-ray.md states it."""
+    if isinstance(value, Real) and value == value:  # NaN has no place among the numbers.
+        return 0, value
+    if isinstance(value, str):
+        return 1, value
+    if isinstance(value, bytes):
+        return 2, value
+    if isinstance(value, tuple):
+        return 3, [_tie_order(item) for item in value]
+    if isinstance(value, frozenset):
+        return 4, sorted(_tie_order(item) for item in value)
+    return 5, type(value).__module__, type(value).__qualname__, repr(value), hash(value)
