@@ -185,7 +185,7 @@ def test_an_even_k_can_be_weaker_than_the_odd_one_below():
         {"stakes": 10, "k": 1_000_001},
         {"stakes": 10, "max_faulty": 20},
         {"stakes": 10, "bits": -1},
-        {"stakes": 10, "model": "async"},
+        {"stakes": 10, "model": "eventual"},
     ],
 )
 def test_misuse_is_refused(arguments):
