@@ -1,11 +1,17 @@
 """Adaptive finality for Snow-family consensus. The names in `__all__` are the public API."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
+# The command cannot catch Ctrl-C until this file has run, so it imports nothing, not even `typing`.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
+    from snowray.audit.findings.run import audit_chain
+    from snowray.audit.tune.run import tune_chain
     from snowray.design.lockstep.adversary import Adversary, View
+    from snowray.design.lockstep.run import simulate
+    from snowray.design.sweep.run import sweep
     from snowray.errors import InputError
+    from snowray.finality.async_certificate import AsyncCertificate
     from snowray.finality.bounds import error_bound, estimator_bias, estimator_variance, printed_error_bound
     from snowray.finality.certificate import Certificate, NoCertificateError, certify
     from snowray.finality.estimator import Estimator
@@ -17,9 +23,12 @@ if TYPE_CHECKING:
     from snowray.finality.rules.snowflake import Snowflake
     from snowray.finality.rules.snowflake_plus import SnowflakePlus
     from snowray.finality.rules.static import Static
+    from snowray.inputs.validators import read_validators
+    from snowray.recordings import replay
 
 __all__ = [
     "Adversary",
+    "AsyncCertificate",
     "Certificate",
     "Estimator",
     "InputError",
@@ -33,6 +42,7 @@ __all__ = [
     "SnowflakePlus",
     "Static",
     "View",
+    "audit_chain",
     "certify",
     "derived_threshold",
     "error_bound",
@@ -40,11 +50,17 @@ __all__ = [
     "estimator_variance",
     "make_rule",
     "printed_error_bound",
+    "read_validators",
+    "replay",
+    "simulate",
+    "sweep",
+    "tune_chain",
 ]
 
 # Loaded on first use, so that `snowray --help` does not wait for numpy.
 _HOMES = {
     "errors": ["InputError"],
+    "finality.async_certificate": ["AsyncCertificate"],
     "finality.bounds": ["error_bound", "estimator_bias", "estimator_variance", "printed_error_bound"],
     "finality.certificate": ["Certificate", "NoCertificateError", "certify"],
     "finality.estimator": ["Estimator"],
@@ -57,10 +73,18 @@ _HOMES = {
     "finality.rules.snowflake_plus": ["SnowflakePlus"],
     "finality.rules.static": ["Static"],
     "design.lockstep.adversary": ["Adversary", "View"],
+    "design.lockstep.run": ["simulate"],
+    "design.sweep.run": ["sweep"],
+    "inputs.validators": ["read_validators"],
+    "recordings": ["replay"],
+    "audit.findings.run": ["audit_chain"],
+    "audit.tune.run": ["tune_chain"],
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
+    from importlib import import_module
+
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"snowray.{home}"), name)

@@ -1,4 +1,4 @@
-"""What `replay` was given: polls, a node's logs or its scrapes, told apart by their content."""
+"""`snowray.replay`, for polls, a node's logs or its scrapes, which it tells apart by their content."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -6,14 +6,20 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, get_args
 
-from snowray.audit.records.logs import POLL_FINISHED, log_time
-from snowray.audit.records.scrapes import SCRAPE_LINE
+from snowray.audit.records import run as records
+from snowray.audit.records.logs import POLL_FINISHED
+from snowray.design.flags import SHARED_FLAGS, check_flags, validator_set
 from snowray.design.replay.polls import AGREE
+from snowray.design.replay.run import PollReplay, replay_polls
+from snowray.design.replay.watcher import Watcher
 from snowray.errors import InputError
+from snowray.finality.estimator import Bound
+from snowray.finality.parameters import DEFAULT_VALIDATORS, check_delta, check_k
 from snowray.inputs.table import HEADER_WITHIN, header_separator
 from snowray.inputs.text import STANDARD_INPUT, CutShortError, read_lines, source_name
+from snowray.inputs.validators import ValidatorSource
 from snowray.inputs.workbook import is_workbook
 
 Kind = Literal["polls", "log", "scrape"]
@@ -32,7 +38,63 @@ class Recording:
     """The time of a log's first record."""
 
 
-def open_recordings(sources: Sequence[str], caught_up: Callable[[], None]) -> tuple[Kind, list[Recording]]:
+def replay(
+    polls: str | Path | Sequence[str | Path],
+    *,
+    validators: ValidatorSource = DEFAULT_VALIDATORS,
+    rule: str | None = None,
+    bound: Bound | None = None,
+    delta: float | str | None = None,
+    watcher: Watcher | None = None,
+    **flags: Any,
+) -> PollReplay | records.LogReplay | records.ScrapeReplay:
+    """Replay a file of polls, a node's logs, or one or two scrapes of its metrics.
+
+    `validators` is anything that `read_validators` takes. The other keywords are the flags of
+    `snowray replay`, with the same defaults: k, max_faulty, bits, model, horizon, eta, alpha_preference,
+    alpha_confidence, beta, subnet, stake_column, id_column and owner_column. `watcher` is how the command
+    follows a stream, and is not part of the public API.
+
+    Raises `InputError` for a bad file or value. Polls whose k has no certificate still give their estimate,
+    and the result's `least_k` is then the least k that has one.
+    """
+    check_flags("replay", flags, SHARED_FLAGS)
+    if not (sources := list(map(str, [polls] if isinstance(polls, str | Path) else polls))):
+        raise InputError("replay needs at least one file")
+    if bound not in (None, *get_args(Bound)):
+        raise InputError(f"bound must be chernoff or normal, not {bound!r}")
+    k = None if flags.get("k") is None else check_k(flags["k"])
+    chance, watcher = None if delta is None else _chance(str(delta)), watcher or Watcher()
+    kind, found = _open_all(sources, watcher.caught_up)
+    if kind == "polls":
+        source, lines, stakes = found[0].source, found[0].lines, validator_set(validators, flags)
+        return replay_polls(
+            source, lines, stakes, watcher, rule=rule or "ray", bound=bound, delta=chance, flags=flags
+        )
+    for flag, value in {
+        "--rule": rule,
+        "--bound": bound,
+        "--delta": delta if kind == "log" else None,
+    }.items():
+        if value is not None:
+            raise InputError(f"{flag} does not apply to a node's {kind}s, which hold no whole polls")
+    if kind == "log":
+        return records.replay_logs(
+            found, k, on_status=watcher.polled, until_interrupted=watcher.ends_on_interrupt
+        )
+    return records.replay_scrapes(found, k, flags.get("alpha_preference"), chance)
+
+
+def _chance(text: str) -> float:
+    base, caret, power = text.replace("**", "^").partition("^")
+    try:
+        value = abs(float(base)) ** float(power) if caret else float(base)
+    except (ValueError, ArithmeticError):
+        raise InputError(f"delta must be a number such as 0.05, 1e-9 or 2^-60, not {text!r}") from None
+    return check_delta(value)
+
+
+def _open_all(sources: Sequence[str], caught_up: Callable[[], None]) -> tuple[Kind, list[Recording]]:
     """Their one kind, and the recordings, with logs oldest first. A folder stands for its logs.
 
     `caught_up` is called whenever standard input has nothing more for now.
@@ -53,14 +115,9 @@ def open_recordings(sources: Sequence[str], caught_up: Callable[[], None]) -> tu
     kind: Kind = next(iter(kinds), "polls")
     if kind == "polls" and len(found) > 1:
         raise InputError("replay takes one file of polls. Join several with cat, and pass - for the stream")
-    if kind == "scrape" and len(found) != 2:
-        raise InputError(
-            f"a scrape holds totals since the node started, so replay needs two, not {len(found)}. "
-            "Save /ext/metrics twice, a few minutes apart, and pass the earlier one first"
-        )
     if kind == "log":
         distinct = {Path(log.source).resolve(): log for log in found}
-        return kind, _oldest_first(list(distinct.values()))
+        return kind, records.oldest_first(list(distinct.values()), lambda log: log.began)
     return kind, found
 
 
@@ -90,8 +147,8 @@ def _open(source: str, caught_up: Callable[[], None]) -> Recording:
     with suppress(CutShortError):
         for number, line in enumerate(islice(lines, TOLD_WITHIN)):
             near_top = number < HEADER_WITHIN
-            began = log_time(line)
-            kind = _kind(line, near_top=near_top, timed=began is not None)
+            began = records.log_time(line)
+            kind = _kind(line, near_top=near_top)
             if near_top or kind:
                 top.append(line)
             # A log's first line can be cut before its time.
@@ -104,20 +161,11 @@ def _open(source: str, caught_up: Callable[[], None]) -> Recording:
     return Recording(source, kind, read_lines(source) if again else chain(top, lines), began)
 
 
-def _kind(line: str, *, near_top: bool, timed: bool) -> Kind | None:
+def _kind(line: str, *, near_top: bool) -> Kind | None:
     if near_top and _JSON_POLL.match(line):
         return "polls"
-    if timed or (POLL_FINISHED in line and "Bag" in line):
+    if records.is_log_line(line):
         return "log"
-    if SCRAPE_LINE.match(line):
+    if records.is_scrape_line(line):
         return "scrape"
     return "polls" if near_top and header_separator(line, AGREE) else None
-
-
-def _oldest_first(logs: list[Recording]) -> list[Recording]:
-    """The times have no year, so the earliest is the one after the longest gap around the calendar."""
-    timed = sorted((log for log in logs if log.began), key=lambda log: log.began or "")
-    days = [31 * int(log.began[:2]) + int(log.began[3:5]) for log in timed if log.began]
-    gaps = [day - days[i - 1] + (0 if i else 12 * 31) for i, day in enumerate(days)]
-    first = gaps.index(max(gaps)) if gaps else 0
-    return timed[first:] + timed[:first] + [log for log in logs if not log.began]

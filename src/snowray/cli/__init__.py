@@ -1,14 +1,18 @@
-"""The `snowray` command. Each command's module imports what is slow inside its function, so help is quick."""
+"""The `snowray` command.
+
+Nothing slow is imported before `main` can catch Ctrl-C. Each command's module imports what is slow inside its
+function, so help is quick.
+"""
 
 import os
 import sys
-from collections.abc import Sequence
-from importlib import import_module
 
-from cyclopts import App, CycloptsError, Parameter
+# `typing` is slow to import, and type checkers know this name.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
 
-from snowray.cli.options import BAD_INPUT, NO, command_line
-from snowray.errors import InputError
+    from cyclopts import App
 
 _COMMANDS = (
     "demo",
@@ -33,7 +37,11 @@ def _version() -> str:
     return version("snowray")
 
 
-def _app(arguments: Sequence[str]) -> App:
+def _app(arguments: "Sequence[str]") -> "App":
+    from importlib import import_module
+
+    from cyclopts import App, Parameter
+
     app = App(
         name="snowray",
         help="Adaptive finality for Snow-family consensus. Exit 0 is success, 1 is a no, 2 is bad input.",
@@ -52,11 +60,18 @@ def _app(arguments: Sequence[str]) -> App:
     return app
 
 
-def run(arguments: Sequence[str]) -> int:
+def run(arguments: "Sequence[str]") -> int:
     """Run one command line, and return its exit status."""
+    from snowray.cli.integers import refuse_fractions
+    from snowray.cli.options import command_line
+
     command_line.set(["snowray", *arguments])
     try:
-        return int(_app(arguments)(list(arguments), exit_on_error=False, print_error=False) or 0)
+        app = _app(arguments)
+        _, apps, rest = app.parse_commands(list(arguments))
+        if apps[-1].default_command is not None:
+            refuse_fractions(apps[-1], rest)
+        return int(app(list(arguments), exit_on_error=False, print_error=False) or 0)
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
@@ -68,6 +83,10 @@ def run(arguments: Sequence[str]) -> int:
 
 def _explain(error: Exception) -> int:
     """Print an error that is the user's to fix. Any other is a bug, and keeps its traceback."""
+    from cyclopts import CycloptsError
+
+    from snowray.cli.options import BAD_INPUT, NO
+    from snowray.errors import InputError
     from snowray.finality.certificate import NoCertificateError
     from snowray.render.terminal import print_error
 
@@ -81,5 +100,12 @@ def _explain(error: Exception) -> int:
 
 
 def main() -> None:
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(run(sys.argv[1:]))
+    try:
+        from snowray.cli.interrupts import quiet_interrupts
+
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        with quiet_interrupts():
+            status = run(sys.argv[1:])
+    except KeyboardInterrupt:
+        status = _INTERRUPTED
+    sys.exit(status)

@@ -4,15 +4,17 @@ import shlex
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from snowray.cli.validators import DEFAULT_VALIDATOR_FLAGS, ValidatorFlags, Validators
 from snowray.finality import parameters
 
 if TYPE_CHECKING:
-    from snowray.finality.rules.base import RuleOptions
-    from snowray.finality.stakes import Stakes
+    from matplotlib.figure import Figure
+
+    from snowray.inputs.validator_set import ValidatorSet
     from snowray.render.content import Report
 
 OK, NO, BAD_INPUT = 0, 1, 2
@@ -30,12 +32,12 @@ Page = Annotated[Path | None, Parameter(help="Also write the results as one offl
 @Parameter(name="*", group="Network and rule")
 @dataclass(frozen=True, kw_only=True)
 class Shared:
-    validators: Annotated[
-        str, Parameter(help="A count of equal validators, a file of stakes, or the URL of your node.")
-    ] = str(parameters.DEFAULT_VALIDATORS)
+    validators: Annotated[Validators, Parameter(show_default=lambda default: default[0])] = (
+        str(parameters.DEFAULT_VALIDATORS),
+    )
     subnet: Subnet = None
     k: Annotated[
-        int | None, Parameter(name="--k", help="Draws in a poll. Each rule has its own default.")
+        int | None, Parameter(name="--k", help="Draws in a poll, for every rule. Each has its own default.")
     ] = None
     max_faulty: Annotated[float, Parameter(help="The share of stake that may lie, crash or be late.")] = (
         parameters.DEFAULT_MAX_FAULTY
@@ -43,9 +45,10 @@ class Shared:
     bits: Annotated[float, Parameter(help="A decision forks with probability at most 2^-BITS.")] = (
         parameters.DEFAULT_BITS
     )
-    model: Annotated[Literal["timely", "any-delay"], Parameter(help="The timing that safety may assume.")] = (
-        "timely"
-    )
+    model: Annotated[
+        Literal["timely", "any-delay", "async"],
+        Parameter(help="The timing that safety may assume. async is for certify and wan."),
+    ] = "timely"
     horizon: Annotated[int, Parameter(help="The rounds of one decision that the certificate covers.")] = (
         parameters.DEFAULT_HORIZON
     )
@@ -57,12 +60,14 @@ class Shared:
     ] = None
     alpha_confidence: Annotated[int | None, Parameter(help="Baselines: draws that make a poll good.")] = None
     beta: Annotated[int | None, Parameter(help="Baselines: good polls that finalize.")] = None
+    reading: ValidatorFlags = DEFAULT_VALIDATOR_FLAGS
 
-    def rule_options(self, stakes: "Stakes") -> "RuleOptions":
-        from snowray.finality.rules.base import RuleOptions
+    def flags(self) -> dict[str, Any]:
+        """The same values, as the keywords of the library's functions."""
+        return {name: value for name, value in vars(self).items() if name != "reading"} | vars(self.reading)
 
-        flags = {name: value for name, value in vars(self).items() if name not in ("validators", "subnet")}
-        return RuleOptions(stakes=stakes, **flags)
+    def read_validators(self) -> "ValidatorSet":
+        return self.reading.read(self.validators, self.subnet)
 
 
 DEFAULT_SHARED = Shared()
@@ -81,6 +86,12 @@ def check_plot(plot: Path | None) -> None:
         from snowray.render.figure import check_plot_path
 
         check_plot_path(plot)
+
+
+def save_plot(figure: "Figure", plot: Path) -> None:
+    from snowray.render.figure import save_figure
+
+    save_figure(figure, plot)
 
 
 def show(report: "Report", fields: object, *, json: bool, page: Path | None = None) -> None:

@@ -18,17 +18,17 @@ def lie(adversary, asker, values, rules, stakes, targets):
     return None
 
 
-def slow_trial(job, network, draw):
+def slow_trial(job, lineup, draw):
     """The round in which each honest validator finalized (0 for never), and whether they forked."""
-    stakes, loss = network.stakes.tolist(), job.scenario.loss
-    honest = stakes[: network.honest]
+    stakes, loss = lineup.stakes.tolist(), job.scenario.loss
+    honest = stakes[: lineup.honest]
     rules = [make_rule(job.rule, job.options) for _ in honest]
 
     def poll(asker, values, told):
-        answers = [*values, *[told] * (network.active - network.honest)]
+        answers = [*values, *[told] * (lineup.active - lineup.honest)]
         votes = Counter()
         for peer, draws in Counter(draw.choices(range(len(stakes)), stakes, k=rules[0].k)).items():
-            if peer < network.active and answers[peer] and (peer == asker or draw.random() >= loss):
+            if peer < lineup.active and answers[peer] and (peer == asker or draw.random() >= loss):
                 votes[answers[peer]] += draws
         return votes
 
@@ -37,11 +37,11 @@ def slow_trial(job, network, draw):
         for _ in range(50 if job.rule.startswith("ray") else 0):
             rule.start(RED)
             rule.record_poll(poll(i, [RED] * len(rules), settled))
-        rule.start(RED if i < network.reds else BLUE)
+        rule.start(RED if i < lineup.reds else BLUE)
     final_at = [0] * len(rules)
     for number in range(1, job.scenario.max_rounds + 1):
         values = [rule.preference for rule in rules]
-        told = {i: lie(job.adversary, i, values, rules, honest, network.targets) for i in range(len(rules))}
+        told = {i: lie(job.adversary, i, values, rules, honest, lineup.targets) for i in range(len(rules))}
         for i, rule in enumerate(rules):
             if not rule.finalized:
                 rule.record_poll(poll(i, values, told[i]))
@@ -51,6 +51,6 @@ def slow_trial(job, network, draw):
     return final_at, len({rule.preference for rule in rules if rule.finalized}) > 1
 
 
-def slow_trials(job, network, count):
+def slow_trials(job, lineup, count):
     draw = random.Random(job.scenario.seed)
-    return [slow_trial(job, network, draw) for _ in range(count)]
+    return [slow_trial(job, lineup, draw) for _ in range(count)]

@@ -33,16 +33,16 @@ ROUNDS = 25
 def laid_out(rule, condition):
     scenario, places = CONDITIONS[condition]
     job = Job(rule, WEAK, replace(scenario, max_rounds=ROUNDS), places)
-    network = choose_parties(STAKES, places, scenario, scenario.faulty).arrange(scenario.split)
-    return job, network._replace(targets=3 * (condition == "splitter"))
+    lineup = choose_parties(STAKES, places, scenario, scenario.faulty).arrange(scenario.split)
+    return job, lineup._replace(targets=3 * (condition == "splitter"))
 
 
 @pytest.mark.parametrize("condition", CONDITIONS)
 @pytest.mark.parametrize("rule", RULES)
 def test_the_kernel_agrees_with_drawing_every_peer(rule, condition):
-    job, network = laid_out(rule, condition)
-    slow = slow_trials(job, network, 80)
-    fast = play_trials(job.contest(), network, range(1, 20_001))
+    job, lineup = laid_out(rule, condition)
+    slow = slow_trials(job, lineup, 80)
+    fast = play_trials(job.contest(), lineup, range(1, 20_001))
     for outcome, seen in (
         (world.FORKED, sum(forked for _, forked in slow)),
         (world.UNDECIDED, sum(0 in final_at for final_at, _ in slow)),
@@ -50,7 +50,7 @@ def test_the_kernel_agrees_with_drawing_every_peer(rule, condition):
         assert binomtest(seen, len(slow), (fast.trials_with(outcome) + 1) / 20_002).pvalue > 1e-4
     # Validators within a trial are not independent, so each trial counts once.
     means = np.array([np.mean([at or ROUNDS for at in final_at]) for final_at, _ in slow])
-    expected = fast.polls / 20_000 / network.honest
+    expected = fast.polls / 20_000 / lineup.honest
     assert means.mean() == pytest.approx(expected, abs=4 * means.std() / len(slow) ** 0.5 + 0.02)
 
 
@@ -58,14 +58,14 @@ def test_the_kernel_agrees_with_drawing_every_peer(rule, condition):
 @pytest.mark.parametrize("rule", RULES)
 def test_a_compiled_rule_takes_the_same_steps_as_its_class(rule, condition):
     """A subclass runs in Python on the same draws, so every round must be the same."""
-    job, network = laid_out(rule, condition)
+    job, lineup = laid_out(rule, condition)
     compiled = job.contest()
     subclass = type("Same", (RULES[rule],), {})
     in_python = replace(
         compiled, rule=subclass.from_options(WEAK), make_rule=lambda: subclass.from_options(WEAK)
     )
     assert in_python.spec.kind == world.CUSTOM != compiled.spec.kind
-    fast, slow = (play_trials(contest, network, range(1, 16)) for contest in (compiled, in_python))
+    fast, slow = (play_trials(contest, lineup, range(1, 16)) for contest in (compiled, in_python))
     assert (fast.rounds.tolist(), fast.outcomes.tolist()) == (slow.rounds.tolist(), slow.outcomes.tolist())
 
 

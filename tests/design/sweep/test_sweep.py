@@ -194,6 +194,8 @@ def test_a_plan_with_no_certificate_anywhere_is_a_no(sweep):
         ("faulty = [0.1, 20]", "write 20% as 0.2"),
         ("trials = true", "trials"),
         ('k = "many"', "k cannot be 'many'"),
+        ('model = ["timely", "async"]', "snowray wan"),
+        ("k = 160.7", "k cannot be"),
         ("k = []", "empty list"),
         ("k = 1\nK = 2", "twice"),
         ("[grid]\nk = 20", "no sections"),

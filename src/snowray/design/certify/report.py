@@ -1,14 +1,14 @@
-"""What `certify` says."""
+"""What `certify` says in the models that have rounds."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 
 from snowray.finality.certificate import Certificate, NoCertificateError, is_quick
 from snowray.finality.evidence import information_limit, waiting_point
 from snowray.finality.rules.base import RuleOptions
 from snowray.finality.stakes import as_shares, distinct_peers
-from snowray.inputs.validator_set import ValidatorSet
-from snowray.render.content import Report, Section, Table
-from snowray.render.numbers import down, percent, percent_down, percent_up, rounds, up
+from snowray.render.content import Report, Section, Severity, Table, Verdict
+from snowray.render.numbers import down, percent, percent_down, rounds, up
 
 Fields = dict[str, object]
 
@@ -20,13 +20,13 @@ _TIMING = {
 }
 
 
-def describe(options: RuleOptions, found: ValidatorSet) -> tuple[Report, Fields]:
-    """Raises `NoCertificateError`."""
+def describe(options: RuleOptions, notes: Sequence[str], also: Sequence[float] = ()) -> tuple[Report, Fields]:
+    """`also` is more levels of dissent to forecast. Raises `NoCertificateError`."""
     certificate = options.certificate
     k, faulty = certificate.k, certificate.max_faulty
     peers = distinct_peers(as_shares(options.stakes), k)
     levels = [step / 20 for step in range(20) if step / 20 < 1.05 - certificate.support_limit]
-    levels = sorted({*levels, faulty / 2, faulty})
+    levels = sorted({*levels, faulty / 2, faulty, *also})
     forecasts = [(level, certificate.forecast(level)) for level in levels]
     speed = Table(
         ("Dissent", "Forecast rounds", "Information limit"),
@@ -36,7 +36,7 @@ def describe(options: RuleOptions, found: ValidatorSet) -> tuple[Report, Fields]
         f"Certificate for {certificate.validators:,} validators, model {certificate.model}",
         _answer(certificate, chosen=options.k is None),
         [
-            Section("", _notes(options, found)),
+            Section("", notes),
             Section("The guarantee (proven bound)", _guarantee(certificate)),
             Section("Parameters", [_parameters(certificate, peers)]),
             Section(
@@ -49,18 +49,19 @@ def describe(options: RuleOptions, found: ValidatorSet) -> tuple[Report, Fields]
                 ],
             ),
         ],
+        Verdict(Severity.GOOD, "Certified"),
     )
     return report, {
         "certified": True,
         **asdict(certificate),
         "distinct_peers": peers,
         "forecast": [{"dissent": level, "rounds": count} for level, count in forecasts],
-        "notes": _notes(options, found),
+        "notes": notes,
     }
 
 
 def describe_refusal(
-    refusal: NoCertificateError, options: RuleOptions, found: ValidatorSet
+    error: NoCertificateError, options: RuleOptions, notes: Sequence[str]
 ) -> tuple[Report, Fields]:
     if options.max_faulty >= 0.5:
         why = "A tipping point is above half of all stake, so the honest must have more than that."
@@ -69,27 +70,16 @@ def describe_refusal(
             f"With {percent(options.max_faulty)} of stake faulty, no tipping point keeps a fork as rare as "
             f"2^-{options.bits:g} in the {options.model} model: too few draws can miss a true majority."
         )
+    return refusal(str(error), notes, why, k=error.k, least_k=error.least_k)
+
+
+def refusal(
+    message: str, notes: Sequence[str], *why: str, k: int | None, least_k: int | None
+) -> tuple[Report, Fields]:
     unknown = dict.fromkeys(("alpha", "tipping_point", "support_limit", "threshold"))
-    fields = {"certified": False, "k": refusal.k, **unknown, "least_k": refusal.least_k}
-    report = Report("No certificate", str(refusal), [Section("", [*_notes(options, found), why])])
-    return report, {**fields, "message": str(refusal), "notes": _notes(options, found)}
-
-
-def _notes(options: RuleOptions, found: ValidatorSet) -> list[str]:
-    notes = list(found.notes)
-    if isinstance(options.stakes, int):
-        return notes
-    total = sum(found.stakes)
-    if inactive := sum(one.stake for one in found.validators if not one.active):
-        notes.append(
-            f"{percent_up(inactive / total)} of stake is inactive. Count it as dissent, and as faulty."
-        )
-    if (largest := max(found.stakes) / total) > options.max_faulty:
-        notes.append(
-            f"The largest validator has {percent_up(largest)} of stake, more than max-faulty. "
-            "The certificate does not cover its failure."
-        )
-    return notes
+    fields = {"certified": False, "k": k, **unknown, "least_k": least_k, "message": message, "notes": notes}
+    verdict = Verdict(Severity.SERIOUS, "Not certified")
+    return Report("No certificate", message, [Section("", [*notes, *why])], verdict), fields
 
 
 def _guarantee(certificate: Certificate) -> list[str]:
@@ -126,8 +116,9 @@ def _answer(certificate: Certificate, *, chosen: bool) -> str:
     faulty, half = certificate.max_faulty, certificate.max_faulty / 2
     strained = certificate.forecast(half)
     answer = (
-        f"Certified: with k = {certificate.k:,} and up to {percent_down(faulty, 6)} of stake faulty, a "
-        f"decision forks with probability at most 2^-{certificate.bits:g}. The forecast is "
+        f"In the {certificate.model} model, with k = {certificate.k:,} and up to {percent_down(faulty, 6)} "
+        f"of stake faulty, a decision forks with probability at most 2^-{certificate.bits:g}. "
+        "The forecast is "
         f"{rounds(certificate.forecast(0))} rounds with no dissent, and {rounds(strained, 'no finality')} "
         f"with {percent(half)}."
     )

@@ -18,9 +18,9 @@ class CustomAdversary:
         self._make = make
         self._world = world
         self._trial = -1
-        network = world.network
-        self._faulty = network.faulty_stake / network.total_stake
-        self._stakes = network.stakes[: network.honest] / network.total_stake
+        lineup = world.lineup
+        self._faulty = lineup.faulty_stake / lineup.total_stake
+        self._stakes = lineup.stakes[: lineup.honest] / lineup.total_stake
         self._stakes.flags.writeable = False
 
     def answer(self) -> None:

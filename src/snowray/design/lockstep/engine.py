@@ -17,7 +17,7 @@ from snowray.design.lockstep.kernel import rounds
 from snowray.design.lockstep.kernel import world as kernel
 from snowray.design.lockstep.kernel.chance import binomial_table_size, table_size
 from snowray.design.lockstep.kernel.polls import CASES
-from snowray.design.lockstep.kernel.world import Counts, Network, RuleSpec, Run, Tables, Tally, Voters, World
+from snowray.design.lockstep.kernel.world import Counts, Lineup, RuleSpec, Run, Tables, Tally, Voters, World
 from snowray.design.lockstep.scenario import Scenario
 from snowray.design.lockstep.specs import rule_spec
 from snowray.finality.parameters import check_count
@@ -72,7 +72,7 @@ class Played:
 
 def play_trials(
     contest: Contest,
-    network: Network,
+    lineup: Lineup,
     trials: range,
     *,
     threads: int = 1,
@@ -82,15 +82,15 @@ def play_trials(
     """Play these trials. `traced` records the rounds of the first, and changes no result."""
     spec, scenario = contest.spec, contest.scenario
     in_python = spec.kind == kernel.CUSTOM or not isinstance(contest.adversary, int)
-    fitting = int(_MEMORY_BYTES / (network.honest * (40 + 4 * spec.counters)))
+    fitting = int(_MEMORY_BYTES / (lineup.honest * (40 + 4 * spec.counters)))
     threads = 1 if in_python else max(1, min(threads, len(trials), fitting))
-    run = _run(contest, network, threads, trials.stop, traced)
+    run = _run(contest, lineup, threads, trials.stop, traced)
     outcomes = np.zeros(len(trials), dtype=np.uint8)
     rows = min(_MAX_TRACE_ROWS, run.warm_up + run.decisions * run.max_rounds) if traced else 0
     worlds = []
     for thread in range(threads):
         tally = Tally(outcomes, np.zeros(scenario.max_rounds + 1, np.int64), _records(rows, kernel.TRACE))
-        worlds.append(_world(network, spec, run, tally))
+        worlds.append(_world(lineup, spec, run, tally))
         worlds[-1].now.trial, worlds[-1].now.outcome = trials.start + thread, thread
 
     def report() -> None:
@@ -138,19 +138,19 @@ def _drive_together(contest: Contest, worlds: list[World], report: Callable[[], 
             stopping.set()
 
 
-def _run(contest: Contest, network: Network, stride: int, end: int, traced: bool) -> Run:
+def _run(contest: Contest, lineup: Lineup, stride: int, end: int, traced: bool) -> Run:
     scenario = contest.scenario
     adversary = contest.adversary if isinstance(contest.adversary, int) else kernel.CUSTOM
     first_attack, attack_every, attack_length = scenario.schedule
     # Warm-up only moves the estimate, and only where there is dissent. Elsewhere it can be skipped.
-    attacked = network.faulty_stake > 0 and first_attack == 0 and adversary != kernel.SPLITTER
-    dissent = attacked or scenario.loss > 0 or network.active < len(network.stakes)
+    attacked = lineup.faulty_stake > 0 and first_attack == 0 and adversary != kernel.SPLITTER
+    dissent = attacked or scenario.loss > 0 or lineup.active < len(lineup.stakes)
     estimating = contest.spec.kind in (kernel.RAY, kernel.RAY_PAPER)
     warm = traced or kernel.CUSTOM in (adversary, contest.spec.kind) or (estimating and dissent)
-    peers = np.zeros(table_size(len(network.stakes)) if scenario.loss else 0, np.uint64)
+    peers = np.zeros(table_size(len(lineup.stakes)) if scenario.loss else 0, np.uint64)
     if scenario.loss:
         weights = np.zeros(len(peers))
-        weights[: len(network.stakes)] = network.stakes
+        weights[: len(lineup.stakes)] = lineup.stakes
         rounds.fill_peers(peers, weights, np.zeros(len(peers), np.int32))
     return Run(
         key=np.random.SeedSequence(scenario.seed).generate_state(1, np.uint64)[0],
@@ -172,8 +172,8 @@ def _records(count: int, layout: np.dtype[np.void]) -> Any:
     return np.zeros(count, layout).view(np.recarray)
 
 
-def _world(network: Network, spec: RuleSpec, run: Run, tally: Tally) -> World:
-    honest, size = network.honest, binomial_table_size(spec.k)
+def _world(lineup: Lineup, spec: RuleSpec, run: Run, tally: Tally) -> World:
+    honest, size = lineup.honest, binomial_table_size(spec.k)
     voters = Voters(
         number=np.zeros(honest, np.int32),
         stake=np.zeros(honest, np.int64),
@@ -194,4 +194,4 @@ def _world(network: Network, spec: RuleSpec, run: Run, tally: Tally) -> World:
         weights=np.zeros(size),
         pending=np.zeros(size, np.int32),
     )
-    return World(network, spec, run, voters, tables, tally, _records(1, kernel.NOW)[0])
+    return World(lineup, spec, run, voters, tables, tally, _records(1, kernel.NOW)[0])

@@ -9,6 +9,7 @@ import numpy as np
 from snowray.design.lockstep.adversary import Adversary
 from snowray.design.lockstep.engine import Contest, Played, Progress, play_trials, quietly
 from snowray.design.lockstep.kernel import world
+from snowray.design.lockstep.kernel.world import Lineup
 from snowray.design.lockstep.parties import Parties, Places, choose_parties
 from snowray.design.lockstep.results import Result, quantile
 from snowray.design.lockstep.scenario import Scenario
@@ -64,52 +65,59 @@ class Job:
             return Contest(make_rule(), make_rule, adversary, self.scenario)
 
     def parties(self) -> Parties:
+        self.scenario.check()
         share = self.scenario.faulty_share(self.options.max_faulty)
         return choose_parties(self.options.stakes, self.places, self.scenario, share)
 
-    def check(self) -> None:
-        """Raises for whatever can be known to be wrong before any trial."""
-        k, parties = self.contest().rule.k, self.parties()
-        if self.adversary == "splitter":
-            open_plans(self.scenario, parties)
-        if self.scenario.loss and k * len(parties.honest) > MAX_LOSSY_DRAWS:
-            raise InputError(f"with loss, k times the honest validators may be at most {MAX_LOSSY_DRAWS:,}")
-
 
 class Experiment:
-    """A job with its network laid out. For the splitter that takes a search, which `progress` follows."""
+    """A job that is ready to play. Making one raises for whatever can be known to be wrong before a trial."""
 
-    def __init__(self, job: Job, progress: Progress = quietly) -> None:
+    def __init__(self, job: Job, parties: Parties | None = None) -> None:
+        """Pass the job's `parties` if they are already chosen."""
         self.job = job
         self._contest = job.contest()
-        scenario, parties = job.scenario, job.parties()
+        parties = parties or job.parties()
         if job.adversary == "splitter":
-            with blaming(job.rule):
-                self._network = plan_attack(self._contest, parties, progress)
-        else:
-            usual = 0.5 if job.adversary == "balancer" else 1.0
-            self._network = parties.arrange(usual if scenario.split is None else scenario.split)
+            open_plans(job.scenario, parties)
+        if job.scenario.loss and self._contest.rule.k * len(parties.honest) > MAX_LOSSY_DRAWS:
+            raise InputError(f"with loss, k times the honest validators may be at most {MAX_LOSSY_DRAWS:,}")
+        self._validators: Parties | Lineup = parties
 
     def run(self, trial: int | None = None, *, threads: int = 1, progress: Progress = quietly) -> Result:
         """Play every trial, or just one of them. Trials are numbered from 1."""
         trials = range(1, self.job.scenario.trials + 1) if trial is None else range(trial, trial + 1)
+        lineup = self._lineup(progress)
         with blaming(self.job.rule, self.job.adversary):
-            played = play_trials(self._contest, self._network, trials, threads=threads, progress=progress)
-        return self._result(played, trials)
+            played = play_trials(self._contest, lineup, trials, threads=threads, progress=progress)
+        return self._result(played, lineup, trials)
 
     def trace(self, trial: int) -> Trace:
         """The same trial as `run` plays, round by round."""
+        lineup = self._lineup(quietly)
         with blaming(self.job.rule, self.job.adversary):
-            played = play_trials(self._contest, self._network, range(trial, trial + 1), traced=True)
+            played = play_trials(self._contest, lineup, range(trial, trial + 1), traced=True)
             rule, lossy = self._contest.make_rule(), self.job.scenario.loss > 0
-            return read_trace(short_name(self.job.rule), trial, played.trace, self._network, rule, lossy)
+            return read_trace(short_name(self.job.rule), trial, played.trace, lineup, rule, lossy)
 
-    def _result(self, played: Played, trials: range) -> Result:
-        network, certificate = self._network, self._contest.rule.certificate
+    def _lineup(self, progress: Progress) -> Lineup:
+        """Arranged on first use, because for the splitter that takes a search, which `progress` follows."""
+        if isinstance(self._validators, Lineup):
+            return self._validators
+        if self.job.adversary == "splitter":
+            with blaming(self.job.rule):
+                self._validators = plan_attack(self._contest, self._validators, progress)
+        else:
+            usual, split = 0.5 if self.job.adversary == "balancer" else 1.0, self.job.scenario.split
+            self._validators = self._validators.arrange(usual if split is None else split)
+        return self._validators
+
+    def _result(self, played: Played, lineup: Lineup, trials: range) -> Result:
+        certificate = self._contest.rule.certificate
         forks, undecided = played.trials_with(world.FORKED), played.trials_with(world.UNDECIDED)
 
-        faulty = round(network.faulty_stake / network.total_stake, 8)
-        inactive = round(int(network.stakes[network.active :].sum()) / network.total_stake, 8)
+        faulty = round(lineup.faulty_stake / lineup.total_stake, 8)
+        inactive = round(int(lineup.stakes[lineup.active :].sum()) / lineup.total_stake, 8)
 
         def first(outcome: int) -> int | None:
             return trials[np.argmax(played.outcomes & outcome)] if played.trials_with(outcome) else None
@@ -120,9 +128,9 @@ class Experiment:
             adversary=short_name(self.job.adversary),
             faulty_stake=faulty,
             inactive_stake=inactive,
-            dissent=round(1 - (1 - self.job.scenario.loss) * network.honest_stake / network.total_stake, 8),
-            split=round(int(network.stakes[: network.reds].sum()) / network.honest_stake, 8),
-            targets=network.targets,
+            dissent=round(1 - (1 - self.job.scenario.loss) * lineup.honest_stake / lineup.total_stake, 8),
+            split=round(int(lineup.stakes[: lineup.reds].sum()) / lineup.honest_stake, 8),
+            targets=lineup.targets,
             decisions=self.job.scenario.series,
             trials=len(trials),
             forks=forks,
@@ -139,6 +147,12 @@ class Experiment:
             threshold=certificate.threshold if certificate else None,
             uncovered=_uncovered(certificate, faulty, inactive, self.job.scenario) if certificate else None,
         )
+
+
+def experiments_for(job: Job, rules: Sequence[str]) -> list[Experiment]:
+    """The job under each of these rules. The faulty are chosen once, and are the same for all."""
+    parties = job.parties()
+    return [Experiment(replace(job, rule=rule), parties) for rule in rules]
 
 
 def _uncovered(certificate: Certificate, faulty: float, inactive: float, scenario: Scenario) -> str | None:

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from snowray.design.lockstep.kernel.world import Counts, Network
+from snowray.design.lockstep.kernel.world import Counts, Lineup
 from snowray.design.lockstep.scenario import Scenario
 from snowray.errors import InputError
 from snowray.finality.stakes import Stakes, as_shares
 from snowray.inputs.validator_set import ValidatorSet
-from snowray.inputs.validators import stakes_of
 
 Chosen = NDArray[np.bool_]
 
@@ -24,7 +23,7 @@ class Places:
 
     @classmethod
     def find(cls, found: ValidatorSet, faulty_ids: tuple[str, ...]) -> "Places":
-        if not faulty_ids and isinstance(stakes_of(found), int):
+        if not faulty_ids and found.is_count:
             return cls()
         wanted = set(faulty_ids)
         if unknown := wanted.difference(validator.id for validator in found.validators):
@@ -44,12 +43,12 @@ class Parties:
     faulty: Counts
     inactive: Counts
 
-    def arrange(self, split: float) -> Network:
+    def arrange(self, split: float) -> Lineup:
         """Start `split` of the honest stake on red, the smallest validators first. None is a target yet."""
         honest_stake = int(self.honest.sum())
         red = fill(self.honest, split * honest_stake)
         stakes = np.concatenate([np.sort(self.honest[red]), self.honest[~red], self.faulty, self.inactive])
-        return Network(
+        return Lineup(
             stakes=stakes,
             targets=0,
             reds=int(red.sum()),

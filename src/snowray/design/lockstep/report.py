@@ -5,11 +5,11 @@ from functools import partial
 from pathlib import Path
 
 from snowray.design.lockstep import charts
+from snowray.design.lockstep.lab import Job
 from snowray.design.lockstep.results import Result
 from snowray.design.lockstep.scenario import Scenario
 from snowray.design.lockstep.trace import Trace
-from snowray.finality.rules.base import RuleOptions
-from snowray.render.content import Chart, Report, Section, Table
+from snowray.render.content import Chart, Report, Section, Severity, Table, Verdict
 from snowray.render.numbers import counted, percent, percent_down, percent_up, rounds
 
 RESULT_COLUMNS = ("k", "Median rounds", "99th percentile", "Forks", "Fork rate", "Undecided", "Stall rate")
@@ -42,13 +42,14 @@ def result_cells(result: Result) -> list[str]:
 
 def simulation_report(
     results: Sequence[Result],
-    scenario: Scenario,
+    job: Job,
     validators: int,
-    options: RuleOptions,
     notes: Sequence[str],
     traces: Sequence[Trace] = (),
     curve: Sequence[Result] = (),
 ) -> Report:
+    """`job` is any one of those played, which differ only in their rule."""
+    scenario, options = job.scenario, job.options
     table = Table(("Rule", *RESULT_COLUMNS), [[result.rule, *result_cells(result)] for result in results])
     sections = [
         Section("", [_conditions(results[0], scenario, validators, options.max_faulty), *notes]),
@@ -59,7 +60,18 @@ def simulation_report(
         rates = partial(charts.rates_by_rule, results)
         sections.append(Section("Forks and stalls", [Chart("Simulated, with exact 95% intervals.", rates)]))
     sections += [trace_section(trace) for trace in traces]
-    return Report("Simulation", _answer(results, scenario), sections)
+    return Report("Simulation", _answer(results, scenario), sections, verdict(results))
+
+
+def verdict(results: Sequence[Result]) -> Verdict:
+    """Trials prove nothing safe, so the best verdict is only a note."""
+    if any(result.forks for result in results):
+        return Verdict(Severity.SERIOUS, "Forked")
+    if any(result.undecided for result in results):
+        return Verdict(Severity.WARNING, "Left some undecided")
+    if any(result.uncovered for result in results):
+        return Verdict(Severity.WARNING, "Outside the certificate")
+    return Verdict(Severity.NOTE, "No fork seen")
 
 
 def dissent_chart(curve: Sequence[Result]) -> Chart:
@@ -183,8 +195,9 @@ def demo_report(
     return Report(
         "Six rules on 1,000 equal validators (simulation)",
         f"ray finalizes in {quiet.median_rounds} rounds when nobody dissents, and slows as dissent grows. "
-        "In lock step and within the faulty stake that it is sized for, a decision is proven to fork with "
-        f"probability at most 2^-128. The splitter forked ray-paper in {paper.forks} of {paper.trials} "
+        "In the timely model (lock step), and within the faulty stake that it is sized for, a decision is "
+        "proven to fork with probability at most 2^-128. "
+        f"The splitter forked ray-paper in {paper.forks} of {paper.trials} "
         f"trials. It forked ray in {ray.forks}, and kept some of its validators waiting in {ray.undecided}.",
         [
             Section(

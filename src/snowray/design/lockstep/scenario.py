@@ -64,6 +64,8 @@ class Scenario:
 
     def check(self) -> None:
         check_share("loss", self.loss)
+        if self.faulty_set not in ("random", "largest"):
+            raise InputError(f"faulty-set must be random or largest, not {self.faulty_set!r}")
         if self.faulty is not None:
             check_share("faulty", self.faulty, below=1)
         if self.split is not None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from snowray.design.lockstep.engine import Contest, Progress, play_trials
 from snowray.design.lockstep.kernel import world
-from snowray.design.lockstep.kernel.world import Network
+from snowray.design.lockstep.kernel.world import Lineup
 from snowray.design.lockstep.parties import Parties
 from snowray.design.lockstep.scenario import Scenario
 from snowray.errors import InputError
@@ -28,12 +28,12 @@ class _Plan:
     split: float
     target_share: float
 
-    def arrange(self, parties: Parties) -> Network:
-        network = parties.arrange(self.split)
-        return network._replace(targets=min(network.reds, max(1, round(self.target_share * network.reds))))
+    def arrange(self, parties: Parties) -> Lineup:
+        lineup = parties.arrange(self.split)
+        return lineup._replace(targets=min(lineup.reds, max(1, round(self.target_share * lineup.reds))))
 
 
-def plan_attack(contest: Contest, parties: Parties, progress: Progress) -> Network:
+def plan_attack(contest: Contest, parties: Parties, progress: Progress) -> Lineup:
     """Search for what the scenario leaves open. The pilots have their own seed, so they bias no result."""
     return _best(contest, parties, open_plans(contest.scenario, parties), progress).arrange(parties)
 

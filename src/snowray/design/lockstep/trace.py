@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from snowray.design.lockstep.kernel.chance import Floats
-from snowray.design.lockstep.kernel.world import Network
+from snowray.design.lockstep.kernel.world import Lineup
 from snowray.finality.estimator import Bound
 from snowray.finality.parameters import FORECAST_DELTA
 from snowray.finality.rules.base import Rule
@@ -37,7 +37,7 @@ class Trace:
     """Replies were lost at random, which no bound on dissent allows for."""
 
 
-def read_trace(name: str, trial: int, rows: Any, network: Network, rule: Rule, lossy: bool) -> Trace:
+def read_trace(name: str, trial: int, rows: Any, lineup: Lineup, rule: Rule, lossy: bool) -> Trace:
     """Feed the watched validator's polls to a new `rule`'s estimator."""
     paper = rule if isinstance(rule, RayPaper) else None
     method: Bound = "normal" if paper else "chernoff"
@@ -53,9 +53,9 @@ def read_trace(name: str, trial: int, rows: Any, network: Network, rule: Rule, l
             forecast = rule.forecast(bound) or math.inf
             points.append((poll, 1 - agree / rule.k, rule.estimator.estimate, bound, forecast))
     played = rows[rows.decision > 0]
-    start = network.stakes[: network.reds].sum()
+    start = lineup.stakes[: lineup.reds].sum()
     red, final_red, final_blue = (
-        np.concatenate([[first], column]) / network.honest_stake
+        np.concatenate([[first], column]) / lineup.honest_stake
         for first, column in ((start, played.red), (0, played.final_red), (0, played.final_blue))
     )
     polls, dissent, estimate, bounds, forecasts = np.array(points, dtype=np.float64).T

@@ -15,7 +15,7 @@ from snowray.design.paper.measure import ETA, POLLS, K, Measurements
 from snowray.finality.bounds import error_bound, estimator_bias, estimator_variance, printed_error_bound
 from snowray.finality.parameters import FORECAST_DELTA
 from snowray.finality.rules.ray_paper import derived_threshold
-from snowray.render.content import Chart, Report, Section, Table
+from snowray.render.content import Chart, Report, Section, Severity, Table, Verdict
 from snowray.render.numbers import percent, percent_up
 
 CLAIMED_ROUNDS = (4, 7, 10, 13)
@@ -180,6 +180,8 @@ def paper_report(found: Measurements, seed: int, page: Path) -> Report:
         ),
         Chart("Under the splitter. Simulated, with exact 95% intervals.", partial(rates_by_rule, named)),
     ]
-    return Report(
-        "The Ray paper, reproduced", answer, [Section("", [method, table]), Section("Plots", plots)]
+    verdict = Verdict(
+        Severity.SERIOUS if worst.forks else Severity.NOTE, f"{count('holds')} of {len(rows)} claims hold"
     )
+    sections = [Section("", [method, table]), Section("Plots", plots)]
+    return Report("The Ray paper, reproduced", answer, sections, verdict)

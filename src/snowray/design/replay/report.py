@@ -1,59 +1,16 @@
-"""Replayed polls as a summary, JSON, live lines and a plot."""
+"""Replayed polls as a summary, live lines and a plot."""
 
-import json
 import math
-import shutil
-import sys
 from collections.abc import Sequence
-from dataclasses import asdict
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 from snowray.design.replay.decisions import AGREE, OPPOSE, Decision, Label, Reading, Replay
 from snowray.finality.rules.ray import Ray
-from snowray.render.content import Report, Section, Table, printable
+from snowray.render.content import Report, Section, Severity, Table, Verdict, printable
 from snowray.render.numbers import counted, percent, percent_up, rounds
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-
-class DecisionSpool:
-    """The JSON list of decisions, kept in a file because it can be as long as the input."""
-
-    def __init__(self, file: IO[str]) -> None:
-        self._file = file
-        self._separator = "\n"
-
-    def add(self, decision: Decision) -> None:
-        label = decision.decision
-        outcome = f'"{decision.outcome}"' if decision.outcome else "null"
-        self._file.write(
-            f'{self._separator}    {{"decision": {label if isinstance(label, int) else json.dumps(label)}, '
-            f'"polls": {decision.polls}, "final_at": {decision.final_at or "null"}, "outcome": {outcome}}}'
-        )
-        self._separator = ",\n"
-
-    def print_after(self, fields: dict[str, object]) -> None:
-        """One JSON object on standard output: `fields`, and then `decisions`."""
-        sys.stdout.write(json.dumps(fields, indent=2).removesuffix("\n}") + ',\n  "decisions": [')
-        self._file.seek(0)
-        shutil.copyfileobj(self._file, sys.stdout)
-        sys.stdout.write("\n  ]\n}\n")
-
-
-def replay_fields(replay: Replay, rule: str, notes: Sequence[str]) -> dict[str, object]:
-    certificate, refusal = replay.rule.certificate, replay.refusal
-    return {
-        "source": "polls",
-        "rule": rule,
-        "k": replay.rule.k,
-        **replay.reading()._asdict(),
-        "bound": replay.bound,
-        "delta": replay.delta,
-        "certificate": asdict(certificate) if certificate else None,
-        "least_k": refusal.least_k if refusal else None,
-        "notes": [*([_refusal(replay)] if refusal else []), *notes],
-    }
 
 
 def _name(label: Label) -> str:
@@ -83,7 +40,7 @@ def _delta(delta: float) -> str:
     return f"2^{power:.0f}" if power < -10 and power.is_integer() else f"{delta:g}"
 
 
-def _refusal(replay: Replay) -> str:
+def refusal(replay: Replay) -> str:
     return (
         "Nothing can be certified: a poll this small can mislead too much of the stake for a fork to be "
         f"ruled out. {replay.refusal}"
@@ -145,7 +102,7 @@ def _safety(replay: Replay, rule: str) -> str:
 def _answer(replay: Replay, reading: Reading) -> str:
     dissent = f"Dissent is about {percent_up(reading.estimate)} (bound {percent_up(reading.upper_bound)})."
     if replay.refusal:
-        return f"{dissent} {_refusal(replay)}"
+        return f"{dissent} {refusal(replay)}"
     total, finality = replay.outcomes.total(), replay.polls_to_finality()
     if finality is None:
         return f"{dissent} No decision is final."
@@ -158,8 +115,15 @@ def _answer(replay: Replay, reading: Reading) -> str:
     )
 
 
-def replay_report(replay: Replay, rule: str, notes: Sequence[str]) -> Report:
-    reading = replay.reading()
+def _verdict(replay: Replay) -> Verdict:
+    if replay.refusal:
+        return Verdict(Severity.SERIOUS, "Not certified")
+    if replay.outcomes[None]:
+        return Verdict(Severity.WARNING, f"{replay.outcomes[None]:,} undecided")
+    return Verdict(Severity.NOTE, "All final")
+
+
+def replay_report(replay: Replay, reading: Reading, rule: str, notes: Sequence[str]) -> Report:
     sections = [_dissent(replay, reading)]
     if not replay.refusal:
         sections += [_decisions(replay), Section("Safety", [_safety(replay, rule)])]
@@ -167,6 +131,7 @@ def replay_report(replay: Replay, rule: str, notes: Sequence[str]) -> Report:
         f"{counted(reading.polls, 'poll')} of k = {replay.rule.k:,} through {rule}",
         _answer(replay, reading),
         [*sections, Section("Notes", notes)],
+        _verdict(replay),
     )
 
 

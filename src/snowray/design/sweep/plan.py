@@ -1,8 +1,9 @@
 """A sweep's plan: a TOML file of `simulate` options, in which each list is an axis of the grid."""
 
 import math
+import os
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from itertools import product
@@ -11,11 +12,15 @@ from typing import Any, get_type_hints
 
 import msgspec
 
+from snowray.design.flags import RULE_FLAGS, check_model
 from snowray.design.lockstep.scenario import Scenario
+from snowray.design.plugins import plugin_file
 from snowray.errors import InputError
 from snowray.finality.parameters import DEFAULT_VALIDATORS
 from snowray.finality.rules.base import RuleOptions
-from snowray.inputs.text import quoted, without_secrets
+from snowray.inputs.text import quoted, read_small, without_secrets
+from snowray.inputs.validator_set import ValidatorSet
+from snowray.inputs.validators import ValidatorSource, read_validators
 
 VERSION = 1
 MAX_CELLS = 100_000
@@ -23,8 +28,10 @@ MAX_BYTES = 1_000_000
 
 Settings = dict[str, Any]
 """Values by the names of `simulate`'s options, spelled with underscores."""
+Origin = tuple[int | str, str | None]
+"""The values of `validators` and `subnet`, which together name a validator set."""
 
-RULE_DEFAULTS: Settings = {f.name: f.default for f in fields(RuleOptions) if f.name != "stakes"}
+RULE_DEFAULTS: Settings = {name: getattr(RuleOptions, name) for name in RULE_FLAGS}
 SCENARIO_DEFAULTS: Settings = {f.name: f.default for f in fields(Scenario)}
 DEFAULTS: Settings = {
     "rule": "ray",
@@ -48,6 +55,8 @@ class Plan:
     path: Path
     values: dict[str, list[Any]]
     """For each key that the file gives, in its order, one value or several."""
+    validator_sets: Mapping[Origin, ValidatorSet]
+    """Every set that the grid names."""
 
     @property
     def axes(self) -> list[str]:
@@ -72,17 +81,45 @@ def shown(value: object) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float) else without_secrets(str(value))
 
 
-def read_plan(path: Path) -> Plan:
-    with path.open("rb") as file:
-        stored = file.read(MAX_BYTES + 1)
+def located(settings: Settings, folder: Path) -> Settings:
+    """The same settings, with the files that they name found from the plan's folder."""
+    moved = dict(settings)
+    for key in ("rule", "adversary"):
+        if plugin_file(settings.get(key) or ""):
+            moved[key] = str(folder / settings[key])
+    if (beside := folder / str(settings.get("validators", ""))).is_file():
+        moved["validators"] = os.path.normpath(beside)
+    return moved
+
+
+def read_plan(path: Path, validators: ValidatorSource | None = None) -> Plan:
+    """The plan and the validator sets that it names. `validators` stands in for its key of that name."""
+    stored = read_small(path, MAX_BYTES, "a plan")
     try:
-        if len(stored) > MAX_BYTES:
-            raise InputError(f"a plan may have at most {MAX_BYTES:,} bytes")
-        return Plan(path, _values(tomllib.loads(stored.decode("utf-8-sig"))))
+        values = _values(tomllib.loads(stored.decode("utf-8-sig")))
     except (InputError, ValueError) as error:
         raise InputError(f"{path}: {error}") from None
     except RecursionError:
         raise InputError(f"{path}: lists are nested too deeply") from None
+    if validators is not None:
+        if "validators" in values:
+            raise InputError(f"{path} names its own validators. Remove that key, or do not pass validators")
+        values["validators"] = [_label(validators)]
+    sets = {}
+    for name, subnet in product(*(values.get(key, [DEFAULTS[key]]) for key in ("validators", "subnet"))):
+        source = located({"validators": name}, path.parent.resolve())["validators"]
+        try:
+            sets[name, subnet] = read_validators(source if validators is None else validators, subnet)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+    return Plan(path, values, sets)
+
+
+def _label(validators: ValidatorSource) -> int | str:
+    """What the table calls validators that were passed to the function."""
+    if isinstance(validators, int):
+        return validators
+    return str(validators) if isinstance(validators, str | Path) else "given in Python"
 
 
 def _values(table: dict[str, Any]) -> dict[str, list[Any]]:
@@ -122,6 +159,8 @@ def _axis(key: str, given: object) -> list[Any]:
         listed = [listed]
     values = []
     for one in listed:
+        if key == "model":
+            check_model("sweep", one)
         try:
             value = msgspec.convert(one, _TYPES[key], strict=isinstance(one, bool))
         except msgspec.ValidationError as error:

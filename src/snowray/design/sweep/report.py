@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from snowray.design.baselines import changed_k_notes
 from snowray.design.lockstep import charts
 from snowray.design.lockstep.report import (
     RATES_NOTE,
@@ -13,11 +14,12 @@ from snowray.design.lockstep.report import (
     no_forks,
     result_cells,
     trace_section,
+    verdict,
 )
 from snowray.design.lockstep.results import Result
 from snowray.design.lockstep.trace import Trace
-from snowray.design.sweep.cells import Cell, located
-from snowray.design.sweep.plan import Plan, Settings, flag, shown, spelled
+from snowray.design.sweep.cells import Cell
+from snowray.design.sweep.plan import Plan, Settings, flag, located, shown, spelled
 from snowray.design.sweep.play import Outcome
 from snowray.render.content import Chart, Report, Section, Table
 from snowray.render.numbers import counted
@@ -76,7 +78,12 @@ def sweep_report(
     table: list[str | Table] = [Table([*map(flag, named), *RESULT_COLUMNS], rows), RATES_NOTE]
     if len(played) > len(rows):
         table.append(f"These are the first {len(rows)} cells. The CSV has them all.")
-    sections = [Section("", [" ".join(about), *_skips(plan, outcomes)]), *_plots(plan, played)]
+    waits, rates = grid_charts(plan, played)
+    sections = [
+        Section("", [" ".join(about), *notes(plan, played), *_skips(plan, outcomes)]),
+        Section(f"Rounds against {'dissent' if shows_dissent(plan, played) else flag(_x_axis(plan))}", waits),
+        Section("Forks and stalls", rates),
+    ]
     if curve:
         sections.append(
             Section("Rounds against dissent, from each rule's first cell", [dissent_chart(curve)])
@@ -86,7 +93,14 @@ def sweep_report(
     closer = trace_section(trace)
     again = f"To replay it: {_replay_command(plan, cell, trace.trial)}"
     sections.append(Section(f"One trial, at {_place(plan, cell)}", [*closer.blocks, again]))
-    return Report(f"Sweep of {plan.path.name}", _answer(plan, played), sections)
+    results = [result for _, result in played]
+    return Report(f"Sweep of {plan.path.name}", _answer(plan, played), sections, verdict(results))
+
+
+def notes(plan: Plan, played: Played) -> list[str]:
+    """What the validators' reader assumed, and whether the plan's k changed the baselines."""
+    assumed = dict.fromkeys(note for found in plan.validator_sets.values() for note in found.notes)
+    return [*assumed, *changed_k_notes((result.rule, result.k) for _, result in played)]
 
 
 def _place(plan: Plan, cell: Cell) -> str:
@@ -109,7 +123,8 @@ def _x_axis(plan: Plan) -> str:
     return max(plan.axes, key=rank, default="rule")
 
 
-def _plots(plan: Plan, played: Played) -> list[Section]:
+def grid_charts(plan: Plan, played: Played) -> tuple[list[Chart], list[Chart]]:
+    """Charts of rounds, and charts of forks and stalls, along the grid's main axis."""
     axis, dissent = _x_axis(plan), shows_dissent(plan, played)
     numeric = all(isinstance(value, int | float) for value in plan.values.get(axis, [""]))
     if numeric:
@@ -134,10 +149,7 @@ def _plots(plan: Plan, played: Played) -> list[Section]:
     rates = [
         Chart("Simulated, with exact 95% intervals.", partial(charts.rates_by, g, x_label)) for g in groups
     ]
-    return [
-        Section(f"Rounds against {'dissent' if dissent else flag(axis)}", waits),
-        Section("Forks and stalls", rates),
-    ]
+    return waits, rates
 
 
 def _replay_command(plan: Plan, cell: Cell, trial: int) -> str:

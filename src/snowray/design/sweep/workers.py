@@ -23,7 +23,7 @@ class Workers:
 
 
 def play(job: Job, threads: int = 1, progress: Progress = quietly) -> Result:
-    return Experiment(job, progress).run(threads=threads, progress=progress)
+    return Experiment(job).run(threads=threads, progress=progress)
 
 
 @contextmanager

@@ -26,7 +26,7 @@ def attacking(world: World) -> bool:
 @compiled
 def answer(world: World) -> None:
     now, adversary = world.now, world.run.adversary
-    more_held = RED if 2 * now.red >= world.network.honest_stake else BLUE
+    more_held = RED if 2 * now.red >= world.lineup.honest_stake else BLUE
     if not attacking(world) or (adversary == SPLITTER and now.decision == 0):
         _tell_all(world, more_held)
     elif adversary == OFFLINE:
@@ -49,14 +49,14 @@ def _tell_all(world: World, value: int) -> None:
 @compiled
 def _split(world: World) -> None:
     heard, number = world.voters.heard, world.voters.number
-    targets = 0 if world.now.final_red > 0 else world.network.targets
+    targets = 0 if world.now.final_red > 0 else world.lineup.targets
     for i in range(world.now.polling):
         heard[i] = RED if number[i] < targets else BLUE
 
 
 @compiled
 def _turn_chance(world: World, stake_against: int) -> float:
-    share = stake_against / world.network.total_stake
+    share = stake_against / world.lineup.total_stake
     return math.exp(log_tail(world.rule.k, share * (1 - world.run.loss), world.rule.alpha))
 
 
@@ -64,12 +64,12 @@ def _turn_chance(world: World, stake_against: int) -> float:
 def _balance(world: World) -> None:
     """Tell each its own value, which moves the fewest, then turn just enough to expect an even split."""
     now, voters = world.now, world.voters
-    red, blue = now.red, world.network.honest_stake - now.red
+    red, blue = now.red, world.lineup.honest_stake - now.red
     polling_blue = blue - now.final_blue
     drift = polling_blue * _turn_chance(world, red) - now.polling_red * _turn_chance(world, blue)
     lead = (red - blue) / 2 + drift
     leader, against = (RED, blue) if lead > 0 else (BLUE, red)
-    pull = _turn_chance(world, against + world.network.faulty_stake) - _turn_chance(world, against)
+    pull = _turn_chance(world, against + world.lineup.faulty_stake) - _turn_chance(world, against)
     to_turn = abs(lead) / max(pull, 1e-30)
     for i in range(now.polling):
         voters.heard[i] = voters.value[i]

@@ -50,8 +50,8 @@ def warm_up_at_once(world: World) -> bool:
 
 @compiled
 def _stake_naming(world: World, value: int, heard: int) -> int:
-    honest: int = world.now.red if value == RED else world.network.honest_stake - world.now.red
-    return honest + (world.network.faulty_stake if heard == value else 0)
+    honest: int = world.now.red if value == RED else world.lineup.honest_stake - world.now.red
+    return honest + (world.lineup.faulty_stake if heard == value else 0)
 
 
 @compiled
@@ -63,7 +63,7 @@ def _prepare_tables(world: World) -> int:
     for i in range(world.now.polling):
         cases |= 1 << (2 * heard[i] + value[i])
     for case in range(CASES):
-        chance = _stake_naming(world, case & 1, case >> 1) / world.network.total_stake
+        chance = _stake_naming(world, case & 1, case >> 1) / world.lineup.total_stake
         if cases >> case & 1 and chance != tables.chances[case]:
             table = tables.entries[case * size : (case + 1) * size]
             tables.least[case] = fill_binomial(table, world.rule.k, chance, tables.weights, tables.pending)
@@ -87,11 +87,11 @@ def _draw_counts(world: World, key: Word) -> None:
         offset = least[case]
         for i in range(polling):
             agree[i] = offset + pick(entries, case * size, size, random_word(key, i))
-    network = world.network
-    inactive = network.honest_stake + network.faulty_stake < network.total_stake
+    lineup = world.lineup
+    inactive = lineup.honest_stake + lineup.faulty_stake < lineup.total_stake
     for i in range(polling):
         against[i] = 0 if inactive | (heard[i] == SILENT) else k - agree[i]
-    if inactive or (cases >> 2 * SILENT and 0 < world.now.red < network.honest_stake):
+    if inactive or (cases >> 2 * SILENT and 0 < world.now.red < lineup.honest_stake):
         _draw_against(world, random_word(key, -1), inactive)
 
 
@@ -102,7 +102,7 @@ def _draw_against(world: World, key: Word, inactive: bool) -> None:
     for i in range(world.now.polling):
         value, heard = voters.value[i], voters.heard[i]
         if (inactive or heard == SILENT) and voters.agree[i] < world.rule.others_matter_below:
-            rest = world.network.total_stake - _stake_naming(world, value, heard)
+            rest = world.lineup.total_stake - _stake_naming(world, value, heard)
             chance = _stake_naming(world, 1 - value, heard) / max(rest, 1)
             voters.against[i] = binomial(world.rule.k - voters.agree[i], chance, random_word(key, i))
 
@@ -110,7 +110,7 @@ def _draw_against(world: World, key: Word, inactive: bool) -> None:
 @compiled
 def _draw_peers(world: World, key: Word) -> None:
     """A lost reply takes all of its sender's draws with it, so with loss every peer must be drawn."""
-    voters, peers, honest = world.voters, world.run.peers, world.network.honest
+    voters, peers, honest = world.voters, world.run.peers, world.lineup.honest
     named = voters.value_by_number
     for i in range(honest):
         named[voters.number[i]] = voters.value[i]
@@ -123,7 +123,7 @@ def _draw_peers(world: World, key: Word) -> None:
             reply = named[Word(min(peer, honest - 1))]
             reply = reply if peer < honest else heard
             kept = uniform(random_word(losses, peer)) >= world.run.loss
-            arrives = (kept & (peer < world.network.active)) | (peer == asker)
+            arrives = (kept & (peer < world.lineup.active)) | (peer == asker)
             agree += arrives & (reply == value)
             against += arrives & (reply == 1 - value)
         voters.agree[i], voters.against[i] = agree, against

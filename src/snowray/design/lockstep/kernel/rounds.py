@@ -74,7 +74,7 @@ def _next_round(world: World) -> bool:
 @compiled
 def _begin_trial(world: World) -> None:
     number, estimate = world.voters.number, world.voters.estimate
-    for i in range(world.network.honest):
+    for i in range(world.lineup.honest):
         number[i] = i
         estimate[i] = 0.0
     world.now.begun = True
@@ -83,19 +83,19 @@ def _begin_trial(world: World) -> None:
 
 @compiled
 def _begin_decision(world: World, decision: int) -> None:
-    now, voters, network = world.now, world.voters, world.network
+    now, voters, lineup = world.now, world.voters, world.lineup
     now.key = random_word(random_word(world.run.key, now.trial), decision)
-    now.decision, now.polling = decision, network.honest
+    now.decision, now.polling = decision, lineup.honest
     now.round = now.final_red = now.final_blue = 0
-    reds = network.reds if decision > 0 else network.honest
-    for i in range(network.honest):
-        voters.stake[i] = network.stakes[np.uint32(voters.number[i])]
-    for i in range(network.honest):
+    reds = lineup.reds if decision > 0 else lineup.honest
+    for i in range(lineup.honest):
+        voters.stake[i] = lineup.stakes[np.uint32(voters.number[i])]
+    for i in range(lineup.honest):
         voters.value[i] = voters.number[i] < reds
         voters.final[i] = False
         voters.evidence[i] = 0.0
     for row in range(world.rule.counters):
-        for i in range(network.honest):
+        for i in range(lineup.honest):
             voters.counters[row, i] = 0
     _weigh(world)
 

@@ -23,7 +23,7 @@ FORKED, UNDECIDED, RED_FINAL, BLUE_FINAL = 1, 2, 4, 8
 WARM_UP_POLLS = 50
 
 
-class Network(NamedTuple):
+class Lineup(NamedTuple):
     """Validators are numbered in this order: targets, other red starters, blue starters, faulty, inactive."""
 
     stakes: Counts
@@ -112,7 +112,7 @@ class Tally(NamedTuple):
 
 
 class World(NamedTuple):
-    network: Network
+    lineup: Lineup
     rule: RuleSpec
     run: Run
     voters: Voters
