@@ -25,10 +25,10 @@ def expected_polls(p, beta):
     return polls
 
 
-def percentile_99(p, beta):
+def percentile(p, beta, share):
     """Step the distribution of the current streak's length."""
     streaks, polls = [Fraction(1)] + [Fraction(0)] * (beta - 1), 0
-    while sum(streaks) > Fraction(1, 100):
+    while sum(streaks) > 1 - share:
         streaks = [(1 - p) * sum(streaks)] + [p * chance for chance in streaks[:-1]]
         polls += 1
     return polls

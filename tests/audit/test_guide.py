@@ -3,7 +3,7 @@ import shlex
 import shutil
 from pathlib import Path
 
-from snowray.audit.findings.checks import CODES
+from snowray.audit.findings.checks import TITLES
 
 ROOT = Path(__file__).parents[2]
 
@@ -23,4 +23,4 @@ def test_the_guide_prints_what_it_shows(snowray, tmp_path, monkeypatch):
 
 def test_the_reference_lists_every_finding():
     reference = (ROOT / "docs/audit.md").read_text(encoding="utf-8")
-    assert [code for code in CODES if f"`{code}`" not in reference] == []
+    assert [code for code in TITLES if f"`{code}`" not in reference] == []

@@ -23,6 +23,13 @@ class Chart:
     draw: Callable[[], "Figure"]
 
 
+@dataclass(frozen=True)
+class Code:
+    """One line for the reader to copy, such as a config."""
+
+    text: str
+
+
 class Severity(StrEnum):
     """How bad a finding or a verdict is, worst first."""
 
@@ -43,7 +50,7 @@ class FindingBlock:
     code: str = ""
 
 
-Block = str | Table | Chart | FindingBlock
+Block = str | Table | Chart | Code | FindingBlock
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from snowray.errors import InputError
-from snowray.render.content import Chart, FindingBlock, Report, Severity, Table, Verdict, printable
+from snowray.render.content import Chart, Code, FindingBlock, Report, Severity, Table, Verdict, printable
 from snowray.render.figure import inline_svg
 from snowray.render.paths import check_folder_of
 
@@ -38,6 +38,7 @@ def write_page(report: Report, path: Path, command: str) -> None:
     environment.tests.update(
         table=lambda block: isinstance(block, Table),
         chart=lambda block: isinstance(block, Chart),
+        code=lambda block: isinstance(block, Code),
         finding=lambda block: isinstance(block, FindingBlock),
     )
     verdict = report.verdict or _PLAIN_RESULT

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from snowray.render.content import Chart, FindingBlock, Report, Severity, Table, printable
+from snowray.render.content import Chart, Code, FindingBlock, Report, Severity, Table, printable
 
 _FIGURE = re.compile(r"[-<>≤≥~\d]|never|undecided|over |$")
 # A pipe or a file has no edge to wrap at.
@@ -70,6 +70,8 @@ def print_report(report: Report) -> None:
         for place, block in enumerate(blocks):
             if isinstance(block, Table):
                 out.print(rich_table(block))
+            elif isinstance(block, Code):
+                out.print(Text(printable(block.text)), soft_wrap=True)
             elif isinstance(block, FindingBlock):
                 out.line(min(place, 1))
                 _print_finding(out, block)

@@ -9,19 +9,19 @@ from hypothesis import strategies as st
 
 from snowray.audit.findings.words import chance, probability
 from snowray.audit.model.chain import Chain, Parameters, State
-from snowray.audit.model.network import Network
+from snowray.audit.model.roster import Roster
 from snowray.audit.model.outages import fewest, restart_plan
 from snowray.audit.model.sampling import log_tails
-from snowray.audit.model.streaks import expected_polls, polls_percentile_99
-from snowray.inputs.validator_set import Validator
+from snowray.audit.model.streaks import expected_polls, polls_percentile
+from snowray.inputs.validator_set import Validator, ValidatorSet
 from tests.audit import oracle
 
 STOCK = Parameters(20, 15, 15, 20)
 STAKES = st.lists(st.integers(1, 60), min_size=1, max_size=7)
 
 
-def network_of(stakes):
-    return Network([Validator(f"n{i}", stake) for i, stake in enumerate(stakes)])
+def roster_of(stakes):
+    return Roster(ValidatorSet([Validator(f"n{i}", stake) for i, stake in enumerate(stakes)]))
 
 
 @given(st.data(), st.one_of(st.integers(1, 50), st.integers(1, 2**70)))
@@ -50,12 +50,13 @@ def test_the_wait_for_a_streak(p, beta):
     assert expected_polls(oracle.log(p), beta) == pytest.approx(
         float(oracle.expected_polls(p, beta)), rel=1e-12
     )
-    assert polls_percentile_99(oracle.log(p), beta) == oracle.percentile_99(p, beta)
+    assert polls_percentile(oracle.log(p), beta, 0.99) == oracle.percentile(p, beta, Fraction(99, 100))
+    assert polls_percentile(oracle.log(p), beta, 0.499) == oracle.percentile(p, beta, Fraction(499, 1000))
 
 
 def test_a_long_wait_is_nearly_exponential():
     mean = float(oracle.expected_polls(Fraction(1, 3), 25))
-    assert polls_percentile_99(math.log(1 / 3), 25) == pytest.approx(mean * math.log(100), rel=1e-9)
+    assert polls_percentile(math.log(1 / 3), 25, 0.99) == pytest.approx(mean * math.log(100), rel=1e-9)
 
 
 @pytest.mark.parametrize("total", [20, 21, 57, 400])
@@ -65,13 +66,21 @@ def test_the_tolerated_share_is_the_last_unit_under_the_risk(total):
 
     most = max(lying for lying in range(total + 1) if indicator(lying) <= Fraction(1, 10**9))
     assert Chain(STOCK, total).tolerated_share(1e-9) == most / total
+    steered = max(lying for lying in range(total // 2) if indicator(2 * lying) <= Fraction(1, 10**9))
+    assert Chain(STOCK, total).tolerated_share(1e-9, steered=True) == steered / total
 
 
-def test_thresholds_compare_whole_weights_beyond_what_a_float_holds():
+def test_a_restart_compares_whole_weights_and_the_other_thresholds_floats():
     chain = Chain(STOCK, 20 * 10**18)
     at, below = chain.at(15 * 10**18), chain.at(15 * 10**18 - 1)
-    assert (at.polling, at.can_restart, below.polling, below.can_restart) == (True, True, False, False)
-    assert (chain.at(16 * 10**18).healthy, chain.at(16 * 10**18 - 1).healthy) == (True, False)
+    assert (at.polling, at.can_restart, below.polling, below.can_restart) == (True, True, True, False)
+    assert not chain.at(15 * 10**18 - 10**4).polling
+    assert (chain.at(16 * 10**18).healthy, chain.at(16 * 10**18 - 10**4).healthy) == (True, False)
+
+
+def test_a_nodes_floats_put_a_threshold_of_exactly_90_percent_just_above_it():
+    chain = Chain(Parameters(48, 29, 42, 2), 1000)
+    assert (chain.at(900).healthy, chain.at(901).healthy) == (False, True)
 
 
 def test_a_tie_breaks_when_either_half_reaches_the_preference():
@@ -90,21 +99,21 @@ def test_the_fewest_that_halt_against_every_subset(stakes):
         for lost in combinations(stakes, size)
         if total < 20 or 4 * (total - sum(lost)) < 3 * total
     ]
-    assert fewest(Chain(STOCK, total), network_of(stakes)).validators_to_halt == min(halting)
+    assert fewest(Chain(STOCK, total), roster_of(stakes)).validators_to_halt == min(halting)
 
 
 @settings(max_examples=40)
 @given(st.lists(st.integers(20, 500), min_size=1, max_size=40))
 def test_each_validator_restarts_once_and_no_batch_stops_the_chain(stakes):
-    network, chain = network_of(stakes), Chain(STOCK, sum(stakes))
-    plan = restart_plan(chain, network)
+    roster, chain = roster_of(stakes), Chain(STOCK, sum(stakes))
+    plan = restart_plan(chain, roster)
     placed = [name for one in (*plan.batches, *plan.unsafe) for name in one.members]
-    assert sorted(placed) == sorted(validator.id for validator in network.validators)
+    assert sorted(placed) == sorted(validator.id for validator in roster.staked)
     for batch in plan.batches:
-        live = chain.at(network.total - batch.weight)
+        live = chain.at(roster.total - batch.weight)
         assert live.finalizes
         assert len(batch.members) == 1 or (live.state is State.RUNS and live.healthy and live.can_restart)
-    assert not any(chain.at(network.total - one.weight).finalizes for one in plan.unsafe)
+    assert not any(chain.at(roster.total - one.weight).finalizes for one in plan.unsafe)
 
 
 @given(st.floats(-1e7, 0))

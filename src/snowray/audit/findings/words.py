@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from decimal import ROUND_CEILING, Context, Decimal
 
 from snowray.audit.model.chain import Liveness
-from snowray.render.numbers import percent_down
+from snowray.render.numbers import percent_down, up
 
 _LONGEST_NAME = 100
 _SMALLEST_FLOAT = 5e-324
+_UNITS = (("ms", 1, 1000), ("s", 1e3, 120), ("min", 6e4, 120), ("h", 3.6e6, 48), ("days", 8.64e7, 365))
 
 
 def chance(log_p: float) -> str:
@@ -31,6 +32,16 @@ def polls(count: float) -> str:
     if count < 100:
         return f"{count:.3g}"
     return f"{count:,.0f}" if count < 1e9 else f"{count:.2g}"
+
+
+def duration(ms: float | None) -> str:
+    """A modelled time, rounded up to three digits. None and infinity read as "never"."""
+    if ms is None or math.isinf(ms):
+        return "never"
+    for unit, size, below in _UNITS:
+        if ms < below * size:
+            return f"{up(ms / size)} {unit}"
+    return "over a year"
 
 
 def tolerance(share: float | None) -> str:

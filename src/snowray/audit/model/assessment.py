@@ -1,17 +1,23 @@
 """An audit's inputs, and the figures that follow from them."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from snowray.audit.config.effective import Config
 from snowray.audit.model import outages
 from snowray.audit.model.chain import Chain, steering_weight
-from snowray.audit.model.network import Group, Network
+from snowray.audit.model.roster import Roster
+from snowray.audit.model.timing import Wait, check_round_trip, snowflake_wait
 from snowray.errors import InputError
-from snowray.finality.certificate import Certificate, NoCertificateError, certify
-from snowray.finality.parameters import DEFAULT_MAX_FAULTY, check_share
+from snowray.finality.async_certificate import AsyncCertificate, certify_async
+from snowray.finality.parameters import DEFAULT_BITS, DEFAULT_MAX_FAULTY, check_share
 from snowray.finality.stakes import as_shares, distinct_peers, lying_weight
+from snowray.inputs.outages import Outage, worst_outage
+
+EASY_FORK = 1e-4
+"""A steered indicator above this fails any audit. The splitter forks 100 trials from about ten times it."""
 
 
 @dataclass(frozen=True)
@@ -35,31 +41,42 @@ class Needs:
     @property
     def liars(self) -> float:
         """The lying share that figures are shown for."""
-        return DEFAULT_MAX_FAULTY if self.max_faulty is None else self.max_faulty
+        return DEFAULT_MAX_FAULTY if self.max_faulty is None else float(self.max_faulty)
+
+    def are_met_by(self, chain: Chain) -> bool:
+        """Whether the indicator is within the risk, wherever that binds."""
+        lying = lying_weight(chain.total, self.liars) if self.steered or self.max_faulty else 0
+        return chain.is_within(self.risk, steering_weight(chain.total, lying) if self.steered else lying)
+
+    def forks_easily(self, chain: Chain, roster: Roster) -> bool:
+        steered = chain.log_steered_finality(roster.able_to_lie(self.liars))
+        return steered > math.log(max(self.risk, EASY_FORK))
 
 
 @dataclass(frozen=True)
 class Assessment:
     configs: Sequence[Config]
-    network: Network
+    roster: Roster
     needs: Needs
     what_if: Sequence[str] = ()
-    notes: Sequence[str] = ()
+    round_trip_ms: float | None = None
 
     def __post_init__(self) -> None:
+        check_round_trip(self.round_trip_ms)
         # A mistyped outage or change is an error even where no figure would use it.
-        self.network.worst_outage(self.needs.survive)
-        if self.what_if:
-            self.network.reweighted(self.what_if)
+        _ = self.outage, self.what_if and self.roster.reweighted(self.what_if).total
 
-    def meets_risk(self, chain: Chain) -> bool:
-        needs = self.needs
-        lying = lying_weight(chain.total, needs.liars if needs.steered else needs.max_faulty or 0)
-        return chain.is_within(needs.risk, steering_weight(chain.total, lying) if needs.steered else lying)
+    @property
+    def uses_stakes(self) -> bool:
+        return any(config.sybil_protection for config in self.configs)
+
+    @property
+    def all_defaults(self) -> bool:
+        return all(config.all_defaults for config in self.configs)
 
     def chain_of(self, config: Config) -> Chain | None:
-        """None if a node would not start with this config."""
-        return Chain.of(config, self.network.total) if config.valid else None
+        """None if a node would not start with this config, or would not draw its polls by stake."""
+        return Chain.of(config, self.roster.total) if config.valid and config.sybil_protection else None
 
     @cached_property
     def chains(self) -> dict[Chain, list[Config]]:
@@ -76,31 +93,41 @@ class Assessment:
         return next(iter(self.chains), None)
 
     @cached_property
-    def outage(self) -> Group:
-        return self.network.worst_outage(self.needs.survive)
+    def outage(self) -> Outage:
+        return worst_outage(self.roster.found, self.needs.survive)
+
+    @property
+    def online_in_outage(self) -> int:
+        return self.roster.online - self.outage.weight
 
     @property
     def lying(self) -> int:
-        return lying_weight(self.network.total, self.needs.liars)
+        return lying_weight(self.roster.total, self.needs.liars)
 
     @cached_property
-    def changes(self) -> list[outages.Change]:
-        return outages.changes(self.chain, self.network, self.what_if) if self.chain else []
+    def _other_rosters(self) -> dict[str, Roster]:
+        return outages.other_weights(self.roster, self.what_if)
 
-    @cached_property
-    def stakes(self) -> list[int]:
-        return [validator.stake for validator in self.network.validators if validator.stake]
+    def changes(self, chain: Chain) -> list[outages.Change]:
+        """How this chain would run after `what_if`, or after some examples if there is none."""
+        others = self._other_rosters.items()
+        return [outages.Change(name, other, replace(chain, total=other.total)) for name, other in others]
 
-    def peers(self, k: int) -> float:
-        """Distinct validators in k draws with replacement. Without it there are slightly more."""
-        return distinct_peers(as_shares(self.stakes), k)
-
-    @cached_property
-    def certificate(self) -> Certificate | None:
-        try:
-            return certify(self.stakes, max_faulty=self.needs.liars)
-        except NoCertificateError:
+    def wait(self, config: Config, online: int) -> Wait | None:
+        """None without a round trip, or if the config has no chain."""
+        if self.round_trip_ms is None or not (chain := self.chain_of(config)):
             return None
+        return snowflake_wait(chain, online, config.numbers["concurrentRepolls"], self.round_trip_ms)
+
+    def peers(self, draws: int) -> float:
+        """Distinct validators in so many draws with replacement."""
+        return distinct_peers(as_shares(self.roster.stakes), draws)
+
+    @cached_property
+    def async_certificate(self) -> AsyncCertificate | None:
+        if self.needs.liars >= 0.5 or not self.uses_stakes:
+            return None
+        return certify_async(len(self.roster.staked), self.needs.liars, DEFAULT_BITS)
 
     def least_evidence(self) -> Chain:
         """The chain that is likeliest to finalize at a split. Where that ties, the one with fewest votes."""

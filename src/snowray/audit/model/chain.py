@@ -4,12 +4,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from fractions import Fraction
 
 from snowray.audit.config.effective import Config
 from snowray.audit.config.releases import POLLING_GATE
 from snowray.audit.model.sampling import log_tails
-from snowray.audit.model.streaks import expected_polls, polls_percentile_99
+from snowray.audit.model.streaks import expected_polls, polls_percentile
 from snowray.errors import InputError
 from snowray.finality.parameters import MAX_BETA
 
@@ -74,6 +73,19 @@ def least(low: int, high: int, holds: Callable[[int], bool]) -> int:
     return low
 
 
+def connected_share(online: int, total: int) -> float:
+    """As a node computes it, by rounding each weight to a float first."""
+    return float(online) / float(total)
+
+
+def health_share(alpha_confidence: int, k: int) -> float:
+    """avalanchego's `MinPercentConnectedHealthy`, in its floats. For 42 of 48 that is just above 0.9.
+
+    On arm64 Go fuses the multiplication and the addition, which can change the last bit.
+    """
+    return alpha_confidence / k * 0.8 + 0.2
+
+
 def split_support(total: int, lying: int) -> int:
     """The weight behind one value: the liars, and half of the honest. An odd unit counts for it."""
     return (total + lying + 1) // 2
@@ -112,26 +124,26 @@ class Chain:
         return self.total >= self.parameters.k
 
     @property
-    def polling_share(self) -> Fraction:
-        return self._quorum if self.gated else Fraction(0)
+    def polling_share(self) -> float:
+        return self.parameters.alpha_confidence / self.parameters.k if self.gated else 0.0
 
     @property
-    def health_share(self) -> Fraction:
-        return (4 * self._quorum + 1) / 5
+    def health_share(self) -> float:
+        return health_share(self.parameters.alpha_confidence, self.parameters.k)
 
     @property
-    def restart_share(self) -> Fraction:
-        return Fraction((3 * self.total + 3) // 4, self.total)
+    def _restart_weight(self) -> int:
+        return (3 * self.total + 3) // 4
 
     @property
-    def _quorum(self) -> Fraction:
-        return Fraction(self.parameters.alpha_confidence, self.parameters.k)
+    def restart_share(self) -> float:
+        return self._restart_weight / self.total
 
     def _log_good_poll(self, support: int) -> float:
         return float(log_tails(self.total, support, self.parameters.k)[self.parameters.alpha_confidence])
 
     def at(self, online: int) -> Liveness:
-        share = Fraction(online, self.total)
+        share = connected_share(online, self.total)
         polling = self.can_sample and share >= self.polling_share
         log_success = self._log_good_poll(online) if polling else -math.inf
         polls = float(expected_polls(log_success, self.parameters.beta))
@@ -141,11 +153,11 @@ class Chain:
             state = State.STALLED
         else:
             state = State.SLOW if polls > SLOW_FACTOR * self.parameters.beta else State.RUNS
-        healthy, can_restart = share >= self.health_share, share >= self.restart_share
-        return Liveness(float(share), polling, healthy, can_restart, log_success, polls, state)
+        healthy, can_restart = share >= self.health_share, online >= self._restart_weight
+        return Liveness(online / self.total, polling, healthy, can_restart, log_success, polls, state)
 
     def p99_polls(self, online: int) -> float:
-        return polls_percentile_99(self.at(online).log_success, self.parameters.beta)
+        return polls_percentile(self.at(online).log_success, self.parameters.beta, 0.99)
 
     def polls_to_break_tie(self, online: int) -> float:
         """Expected polls until one reaches alphaPreference, while the online weight is split evenly."""
@@ -180,7 +192,9 @@ class Chain:
     def is_within(self, risk: float, lying: int) -> bool:
         return self.log_split_finality(lying) <= log_risk_limit(risk)
 
-    def tolerated_share(self, risk: float) -> float | None:
+    def tolerated_share(self, risk: float, *, steered: bool = False) -> float | None:
         """The largest lying share that keeps the indicator under `risk`. None if even no liars do not."""
         first_over = least(0, self.total, lambda lying: not self.is_within(risk, lying))
-        return (first_over - 1) / self.total if first_over and self.can_sample else None
+        if not (first_over and self.can_sample):
+            return None
+        return ((first_over - 1) // 2 if steered else first_over - 1) / self.total

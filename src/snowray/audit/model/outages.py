@@ -1,10 +1,11 @@
 """Who can stop a chain, who can restart together, and what other weights would change."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from snowray.audit.model.chain import Chain, State
-from snowray.audit.model.network import Group, Network, group
+from snowray.audit.model.roster import Roster
+from snowray.inputs.outages import Outage
 from snowray.inputs.validator_set import Validator
 
 
@@ -20,22 +21,21 @@ class Fewest:
 
 @dataclass(frozen=True)
 class RestartPlan:
-    batches: Sequence[Group]
-    unsafe: Sequence[Group]
+    batches: Sequence[Outage]
+    unsafe: Sequence[Outage]
     """Validators that cannot stop even alone."""
 
 
 @dataclass(frozen=True)
 class Change:
-    """The network after a change of weights. `asked` tells the user's own from an example."""
+    """The validators and the chain after a change of weights."""
 
     name: str
-    asked: bool
-    network: Network
+    roster: Roster
     chain: Chain
 
 
-def _count_to_lose(groups: Sequence[Group], spare: int) -> int:
+def _count_to_lose(groups: Sequence[Outage], spare: int) -> int:
     count = 0
     while spare >= 0:
         spare -= groups[count].weight
@@ -43,33 +43,33 @@ def _count_to_lose(groups: Sequence[Group], spare: int) -> int:
     return count
 
 
-def fewest(chain: Chain, network: Network) -> Fewest:
-    to_halt = network.online - chain.least_online(lambda live: live.state is not State.HALTED)
-    to_stall = network.online - chain.least_online(lambda live: live.finalizes)
-    owners = network.by_owner
+def fewest(chain: Chain, roster: Roster) -> Fewest:
+    to_halt = roster.online - chain.least_online(lambda live: live.state is not State.HALTED)
+    to_stall = roster.online - chain.least_online(lambda live: live.finalizes)
+    owners = roster.by_owner
     return Fewest(
-        _count_to_lose(network.by_validator, to_halt),
-        _count_to_lose(network.by_validator, to_stall),
+        _count_to_lose(roster.by_validator, to_halt),
+        _count_to_lose(roster.by_validator, to_stall),
         _count_to_lose(owners, to_halt) if owners else None,
         _count_to_lose(owners, to_stall) if owners else None,
     )
 
 
-def restart_plan(chain: Chain, network: Network) -> RestartPlan:
+def restart_plan(chain: Chain, roster: Roster) -> RestartPlan:
     """Batches that leave the chain healthy, not slow, and above the restart threshold.
 
     A validator too heavy for that goes alone, if the chain finalizes without it. It counts itself as
     connected when it returns, so it needs only that the restart threshold is met now.
     """
-    if not chain.at(network.online).can_restart:
-        return RestartPlan([], network.by_validator)
-    together = network.online - chain.least_online(
+    if not chain.at(roster.online).can_restart:
+        return RestartPlan([], roster.by_validator)
+    together = roster.online - chain.least_online(
         lambda live: live.state is State.RUNS and live.healthy and live.can_restart
     )
-    alone = network.online - chain.least_online(lambda live: live.finalizes)
-    stoppable = [validator for validator in network.online_validators if validator.stake <= alone]
-    batches = [group(str(i), batch) for i, batch in enumerate(_pack(stoppable, together), 1)]
-    return RestartPlan(batches, [one for one in network.by_validator if one.weight > alone])
+    alone = roster.online - chain.least_online(lambda live: live.finalizes)
+    stoppable = [validator for validator in roster.online_validators if validator.stake <= alone]
+    batches = [Outage.of(str(i), batch) for i, batch in enumerate(_pack(stoppable, together), 1)]
+    return RestartPlan(batches, [one for one in roster.by_validator if one.weight > alone])
 
 
 def _pack(largest_first: list[Validator], room: int) -> Iterator[list[Validator]]:
@@ -89,19 +89,12 @@ def _pack(largest_first: list[Validator], room: int) -> Iterator[list[Validator]
         yield batch
 
 
-def changes(chain: Chain, network: Network, asked: Sequence[str]) -> list[Change]:
+def other_weights(roster: Roster, asked: Sequence[str]) -> dict[str, Roster]:
     """The user's changes, made together. With none, two examples: one more validator, and equal weights."""
-
-    def change(name: str, changed: Network) -> Change:
-        return Change(name, bool(asked), changed, replace(chain, total=changed.total))
-
     if asked:
-        changed = network.reweighted(asked)
-        return [change(", ".join(map(network.describe_change, asked)), changed)]
-    staked = [validator for validator in network.validators if validator.stake]
-    mean = -(-network.total // len(staked))
-    joined = Network([*staked, Validator("(new)", mean)], network.down)
-    examples = [change("add one of the mean weight", joined)]
-    if any(validator.stake != mean for validator in staked):
-        examples.append(change("give all the mean weight", network.equalized(mean)))
+        return {", ".join(map(roster.describe_change, asked)): roster.reweighted(asked)}
+    mean = -(-roster.total // len(roster.staked))
+    examples = {"add one of the mean weight": roster.joined(1, mean)}
+    if any(stake != mean for stake in roster.stakes):
+        examples["give all the mean weight"] = roster.equalized(mean)
     return examples

@@ -1,176 +1,118 @@
-"""A validator set with some of it offline, and the outages and changes that users name."""
+"""Who validates a chain and who is online now, and the same after a change of weights."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
-from fractions import Fraction
 from functools import cached_property
 
 from msgspec.structs import replace
 
 from snowray.errors import InputError
+from snowray.finality.stakes import lying_weight
+from snowray.inputs.outages import Names, Outage, is_online, online_largest_first
 from snowray.inputs.validator_set import Validator, ValidatorSet
 
-_LARGEST = re.compile(r"(?:largest[:= ]?)?([0-9]{1,9})", re.IGNORECASE)
-_SHARE = re.compile(r"([0-9]{1,9}(?:\.[0-9]{0,18})?|\.[0-9]{1,18}) ?(%?)")
 _WEIGHT = re.compile(r"(.+)=([0-9][0-9_]{0,79})", re.DOTALL)
-MAX_VALIDATORS = 100_000
 _MAX_TOTAL = 10**300
-_MAX_SUGGESTED = 5000
 
 
 @dataclass(frozen=True)
-class Group:
-    """Validators that go offline together, and the online weight that goes with them."""
+class Roster:
+    """A validator set, with the sums and rankings that an audit needs. Each is computed once."""
 
-    name: str
-    weight: int
-    members: Sequence[str] = ()
+    found: ValidatorSet
 
+    @cached_property
+    def staked(self) -> list[Validator]:
+        return [validator for validator in self.found.validators if validator.stake]
 
-@dataclass(frozen=True)
-class Network:
-    validators: Sequence[Validator]
-    down: frozenset[str] = frozenset()
-
-    @classmethod
-    def of(cls, found: ValidatorSet) -> "Network":
-        if len(found.validators) > MAX_VALIDATORS:
-            raise InputError(f"audit and tune take up to {MAX_VALIDATORS:,} validators")
-        return cls(list(found.validators))
+    @cached_property
+    def stakes(self) -> list[int]:
+        return [validator.stake for validator in self.staked]
 
     @cached_property
     def total(self) -> int:
-        total = sum(validator.stake for validator in self.validators)
+        total = sum(self.stakes)
         if not 0 < total < _MAX_TOTAL:
             raise InputError("the total weight must be above 0 and below 1e300")
         return total
 
-    def is_online(self, validator: Validator) -> bool:
-        return validator.active and validator.connected is not False and validator.id not in self.down
-
     @cached_property
-    def online_validators(self) -> list[Validator]:
+    def online_validators(self) -> Sequence[Validator]:
         """Those with weight, largest first."""
-        return sorted((v for v in self.validators if v.stake and self.is_online(v)), key=lambda v: -v.stake)
+        return online_largest_first(self.found)
 
     @cached_property
     def offline_validators(self) -> list[Validator]:
         """Those with weight, largest first."""
-        offline = (v for v in self.validators if v.stake and not self.is_online(v))
-        return sorted(offline, key=lambda v: -v.stake)
+        return sorted((v for v in self.staked if not is_online(v)), key=lambda v: -v.stake)
 
     @cached_property
     def online(self) -> int:
         return sum(validator.stake for validator in self.online_validators)
 
     @cached_property
-    def by_validator(self) -> list[Group]:
-        return [Group(v.id, v.stake, (v.id,)) for v in self.online_validators]
+    def by_validator(self) -> list[Outage]:
+        return [Outage(v.id, v.stake, (v.id,)) for v in self.online_validators]
 
     @cached_property
-    def by_owner(self) -> list[Group]:
+    def by_owner(self) -> list[Outage]:
         """Largest first, and empty if no owner is known. A validator with none is its own."""
-        if not any(validator.owner for validator in self.validators):
+        if not any(validator.owner for validator in self.found.validators):
             return []
         owned = defaultdict(list)
         for validator in self.online_validators:
             owned[validator.owner or validator.id].append(validator)
-        return sorted((group(owner, own) for owner, own in owned.items()), key=lambda g: -g.weight)
+        return sorted((Outage.of(owner, own) for owner, own in owned.items()), key=lambda one: -one.weight)
 
-    def with_down(self, names: Iterable[str]) -> "Network":
-        return Network(self.validators, self.down | self._named(names, "--down"))
+    def able_to_lie(self, share: float) -> int:
+        """The weight of this share, or less if the validators that fit within it hold less between them.
 
-    def _named(self, names: Iterable[str], flag: str) -> set[str]:
-        found: set[str] = set()
-        for text in names:
-            if not text.strip(", "):
-                raise InputError(f"{flag}: the value is empty")
-            for name in [text] if self._matches(text) else filter(None, map(str.strip, text.split(","))):
-                if not (matches := self._matches(name)):
-                    known = [v.id for v in self.validators[:_MAX_SUGGESTED]]
-                    close = get_close_matches(name[:80], known, n=1)
-                    hint = f"Did you mean {close[0]}?" if close else f"The first id is {known[0]}."
-                    raise InputError(f"{flag}: no validator or owner is named {name!r}. {hint}")
-                found.update(matches)
-        return found
-
-    def _matches(self, name: str) -> list[str]:
-        return [name] if name in self._ids else self._aliases.get(name, [])
-
-    @cached_property
-    def _ids(self) -> set[str]:
-        return {validator.id for validator in self.validators}
-
-    @cached_property
-    def _aliases(self) -> dict[str, list[str]]:
-        """An owner, an id without its prefix, and each of several ids or addresses joined by a plus."""
-        aliases = defaultdict(list)
-        for v in self.validators:
-            nodes = v.id.split("+")
-            owners = [v.owner, *v.owner.split("+")] if v.owner else []
-            for alias in {*nodes, *(node.removeprefix("NodeID-") for node in nodes), *owners}:
-                aliases[alias].append(v.id)
-        return aliases
-
-    def worst_outage(self, outages: Sequence[str]) -> Group:
-        """The heaviest of the outages given to --survive, on top of what is offline now.
-
-        Each count and each share is an outage of its own. All the names together are one.
+        The smallest validator is always taken to fit, so that a set of a few large ones is still tested.
         """
-        sized = {text: self._sized_outage(text.strip()) for text in outages}
-        candidates = [outage for outage in sized.values() if outage]
-        if names := [text for text, outage in sized.items() if not outage]:
-            named = self._named([name.removeprefix("id:") for name in names], "--survive")
-            lost = [validator for validator in self.online_validators if validator.id in named]
-            candidates.append(group(f"the loss of {', '.join(names)}", lost))
-        return max(candidates, key=lambda outage: outage.weight, default=Group("no outage", 0))
+        allowed = lying_weight(self.total, share)
+        fitting = sum(stake for stake in self.stakes if stake <= allowed)
+        return min(allowed, fitting or allowed)
 
-    def _sized_outage(self, text: str) -> Group | None:
-        if found := _LARGEST.fullmatch(text):
-            count = int(found[1])
-            if count > len(self.validators):
-                raise InputError(
-                    f"--survive {text} means the {count} largest validators, and there are "
-                    f"{len(self.validators)}. Write a share as 20% or 0.2, and a numeric id as id:{count}."
-                )
-            whom = "the largest validator" if count == 1 else f"the {count} largest validators"
-            return group(f"the loss of {whom}" if count else "no outage", self.online_validators[:count])
-        if found := _SHARE.fullmatch(text):
-            share = Fraction(found[1]) / (100 if found[2] else 1)
-            if share > 1:
-                raise InputError(f"--survive {text}: a share is at most 1, or 100%")
-            weight = min(self.online, math.ceil(share * self.total))
-            return Group(f"the loss of {float(100 * share):g}% of the stake", weight)
-        return None
+    @cached_property
+    def _names(self) -> Names:
+        return Names(self.found.validators)
 
-    def reweighted(self, changes: Sequence[str]) -> "Network":
+    def _with(self, validators: Iterable[Validator]) -> "Roster":
+        return Roster(replace(self.found, validators=list(validators)))
+
+    def with_down(self, names: Sequence[str]) -> "Roster":
+        if not (down := self._names.resolve(names, "--down")):
+            return self
+        return self._with(replace(v, connected=False) if v.id in down else v for v in self.found.validators)
+
+    def all_online(self) -> "Roster":
+        return self._with(replace(v, active=True, connected=True) for v in self.found.validators)
+
+    def joined(self, count: int, weight: int) -> "Roster":
+        return self._with([*self.found.validators, *(Validator(f"(new {i})", weight) for i in range(count))])
+
+    def equalized(self, weight: int) -> "Roster":
+        return self._with(replace(v, stake=weight if v.stake else 0) for v in self.found.validators)
+
+    def scaled(self, factor: int) -> "Roster":
+        return self._with(replace(v, stake=v.stake * factor) for v in self.found.validators)
+
+    def reweighted(self, changes: Sequence[str]) -> "Roster":
         """After changes written ID=WEIGHT. A new id joins online, and a weight of 0 leaves."""
-        validators = {validator.id: validator for validator in self.validators}
+        validators = {validator.id: validator for validator in self.found.validators}
         for change in changes:
-            if not (found := _WEIGHT.fullmatch(change.strip())):
+            if not (written := _WEIGHT.fullmatch(change.strip())):
                 raise InputError(f"--what-if takes ID=WEIGHT with a whole weight, not {change!r}")
-            name, weight = found[1].strip(), int(found[2].replace("_", ""))
-            if len(nodes := self._matches(name) or [name]) > 1:
+            name, weight = written[1].strip(), int(written[2].replace("_", ""))
+            if len(nodes := self._names.matches(name) or [name]) > 1:
                 raise InputError(f"--what-if: {name!r} owns {len(nodes)} validators. Name each by its id.")
             validators[nodes[0]] = replace(validators.get(nodes[0], Validator(name, 0)), stake=weight)
-        return Network(list(validators.values()), self.down)
-
-    def equalized(self, weight: int) -> "Network":
-        return Network([replace(v, stake=weight) for v in self.validators if v.stake], self.down)
-
-    def scaled(self, factor: int) -> "Network":
-        return Network([replace(v, stake=v.stake * factor) for v in self.validators], self.down)
+        return self._with(validators.values())
 
     def describe_change(self, change: str) -> str:
         name, _, weight = change.strip().rpartition("=")
-        if not self._matches(name.strip()):
+        if not self._names.matches(name.strip()):
             return f"add {name} with weight {weight}"
         return f"set {name} to weight {weight}"
-
-
-def group(name: str, validators: Sequence[Validator]) -> Group:
-    return Group(name, sum(v.stake for v in validators), [v.id for v in validators])

@@ -21,16 +21,16 @@ def expected_polls(log_p: ArrayLike, beta: ArrayLike) -> Floats:
         return np.where(log_p > -1e-300, beta, np.expm1(-beta * log_p) / -np.expm1(log_p))
 
 
-def polls_percentile_99(log_p: float, beta: int) -> float:
-    """The least n such that the streak is complete within n polls with probability 0.99."""
+def polls_percentile(log_p: float, beta: int, share: float) -> float:
+    """The least n such that the streak is complete within n polls with probability `share`, up to 0.99."""
     mean = float(expected_polls(log_p, beta))
     if mean > _MEMORYLESS:
-        return mean * math.log(100)
+        return mean * -math.log1p(-share)
     with localcontext(prec=60):
         p = Decimal(log_p).exp()
 
         def enough(polls: int) -> bool:
-            return _still_waiting(p, beta, polls) <= Decimal("0.01")
+            return _still_waiting(p, beta, polls) <= 1 - Decimal(repr(share))
 
         high = math.ceil(mean)
         while not enough(high):

@@ -1,18 +1,19 @@
 """What `tune` says."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from snowray.audit.config.edits import Edit, one_line, with_parameters
 from snowray.audit.config.effective import Config
-from snowray.audit.findings import charts as audit_charts
-from snowray.audit.findings.checks import findings
-from snowray.audit.findings.fields import Fields, liveness, safety
+from snowray.audit.findings import charts, speed
+from snowray.audit.findings.checks import Finding
 from snowray.audit.findings.report import findings_section
-from snowray.audit.findings.words import chance, clipped, condition, polls
+from snowray.audit.findings.words import chance, clipped, condition, duration, polls
 from snowray.audit.model.assessment import Assessment
 from snowray.audit.model.chain import STALL_POLLS, Chain
-from snowray.audit.tune.tuning import Option, Tuning
-from snowray.render.content import Report, Section, Table
+from snowray.audit.tune.tuning import Tuning
+from snowray.render.content import Block, Code, Report, Section, Severity, Table, Verdict
 from snowray.render.numbers import percent, percent_down
 
 
@@ -26,64 +27,51 @@ def _demand(tuning: Tuning) -> str:
     )
 
 
-def _options(options: list[Option]) -> list[Fields]:
-    return [
-        {
-            "change": option.change,
-            "parameters": option.candidate.parameters.numbers,
-            "expected_polls": option.candidate.expected_polls,
-        }
-        for option in options
-    ]
-
-
 def describe(
-    tuning: Tuning, old: Config, edit: Edit, audit: Assessment, output: Path | None
-) -> tuple[Report, Fields]:
-    """`audit` is that of the new config, under the same needs."""
-    chain = Chain.of(edit.config, tuning.goal.total)
-    options, found = tuning.trade_offs(), findings(audit)
-
-    def written(option: Option) -> Chain:
-        return Chain.of(with_parameters(old, option.candidate.parameters.numbers).config, chain.total)
-
-    compared = [("new", chain)]
-    if before := audit.chain_of(old):
-        compared.append(("before", before))
-    compared += [(option.change, written(option)) for option in options]
-    wait = polls(chain.at(tuning.goal.online).expected_polls)
-    report = Report(
-        f"Parameters for avalanchego {old.release}",
-        f"{chain.parameters} {_demand(tuning)}. Its expected polls in that outage, {wait}, are the fewest "
-        f"for k up to {tuning.max_k}. "
+    tuning: Tuning, before: Assessment, edit: Edit, found: Sequence[Finding], output: Path | None
+) -> Report:
+    """`before` is the audit of the old config, and `found` has the findings on the new one."""
+    (old,) = before.configs
+    audit = replace(before, configs=[edit.config])
+    named = [("new", edit.config), ("before (all defaults)" if old.all_defaults else "before", old)]
+    for option in tuning.trade_offs:
+        named.append((option.change, with_parameters(old, option.candidate.parameters.numbers).config))
+    compared = [(name, chain) for name, config in named if (chain := audit.chain_of(config))]
+    chain = compared[0][1]
+    wait = audit.wait(edit.config, audit.online_in_outage)
+    answer = (
+        f"{chain.parameters} {_demand(tuning)}. In that outage a block takes "
+        f"{polls(chain.at(tuning.goal.online).expected_polls)} polls on average, the fewest for k up to "
+        f"{tuning.max_k}"
+        + (f", and about {duration(wait.median_ms)} (model). " if wait else ". ")
         + (_steering(tuning) if any(one.code == "steered-split" for one in found) else "")
-        + (f"Wrote {output}." if output else "Nothing was written: add --out FILE."),
-        [
-            Section("The new config", [one_line(edit.excerpt), *_placement(old, edit)]),
-            findings_section(found, "What audit says of it"),
-            Section(
-                "Trade-offs: speed (exact)",
-                [*_speed(tuning, compared), audit_charts.liveness(chain, tuning.network)],
-            ),
-            Section("Trade-offs: safety (an indicator, not a bound on forks)", _safety(audit, compared)),
-        ],
+        + (f"Wrote {output}." if output else "Nothing was written: add --out FILE.")
     )
-    return report, {
-        "version": 1,
-        "found": True,
-        "parameters": edit.config.numbers,
-        "config": edit.excerpt,
-        "output": output and str(output),
-        **liveness(chain, tuning.goal.online),
-        "safety": safety(audit, chain),
-        "findings": found,
-        "trade_offs": _options(options),
-    }
+    sections = [
+        Section("The new config", [Code(one_line(edit.excerpt)), *_placement(old, edit)]),
+        findings_section(found, "What audit says of it"),
+        Section(
+            "Trade-offs: speed (exact)", [*_speed(tuning, compared), charts.liveness(chain, tuning.roster)]
+        ),
+        speed.times(audit, named),
+        Section("Trade-offs: safety (an indicator, not a bound on forks)", _safety(audit, compared)),
+        speed.ray_async(audit),
+    ]
+    return Report(f"Parameters for avalanchego {old.release}", answer, sections, _verdict(found))
+
+
+def _verdict(found: Sequence[Finding]) -> Verdict:
+    levels = {one.level for one in found}
+    if Severity.SERIOUS in levels:
+        return Verdict(Severity.SERIOUS, "Found, but it fails the audit")
+    if Severity.WARNING in levels:
+        return Verdict(Severity.WARNING, "Found, with warnings")
+    return Verdict(Severity.GOOD, "Found")
 
 
 def _steering(tuning: Tuning) -> str:
     liars = tuning.goal.max_faulty
-    cure = "--steered guards against that"
+    cure = "Drop --no-steered to guard against that"
     if not tuning.against_steering:
         cure = f"No config with k up to {tuning.max_k} guards against that and survives the outage"
     return (
@@ -105,22 +93,22 @@ def _placement(old: Config, edit: Edit) -> list[str]:
     return ["It goes in <subnetID>.json in each node's subnet-config-dir, and takes effect on a restart."]
 
 
-def _speed(tuning: Tuning, compared: list[tuple[str, Chain]]) -> list[str | Table]:
+def _speed(tuning: Tuning, compared: list[tuple[str, Chain]]) -> list[Block]:
     rows = []
     for name, chain in compared:
-        now, then = chain.at(tuning.network.online), chain.at(tuning.goal.online)
+        now, then = chain.at(tuning.roster.online), chain.at(tuning.goal.online)
         waits = polls(now.expected_polls), polls(then.expected_polls)
         rows.append((name, str(chain.parameters), *waits, condition(then), percent_down(chain.spare_share())))
     columns = ("Config", "Parameters", "Polls now", "In the outage", "Chain then", "Stops past")
     return [
         Table(columns, rows),
         "Parameters are k/alphaPreference/alphaConfidence/beta, and polls are expected polls to finality. "
-        "The chain stops past that share of stake offline. A larger k asks more peers in each poll.",
+        '"Stops past" is the most stake that can be offline. A larger k asks more peers in each poll.',
     ]
 
 
-def _safety(audit: Assessment, compared: list[tuple[str, Chain]]) -> list[str | Table]:
-    online = audit.network.online - audit.outage.weight
+def _safety(audit: Assessment, compared: list[tuple[str, Chain]]) -> list[Block]:
+    online = audit.online_in_outage
     rows = [
         (
             name,
@@ -138,25 +126,45 @@ def _safety(audit: Assessment, compared: list[tuple[str, Chain]]) -> list[str | 
     ]
 
 
-def describe_refusal(tuning: Tuning, notes: list[str]) -> tuple[Report, Fields]:
-    goal, remedies = tuning.goal, tuning.remedies()
-    message = f"No config with k up to {tuning.max_k} {_demand(tuning)}."
+def reason(tuning: Tuning) -> str:
+    """Why there is no config."""
+    goal = tuning.goal
+    if 2 * goal.online <= goal.total:
+        return "Every valid quorum is over half of k, so over half of the stake must stay online."
     split = min(1, 0.5 + goal.max_faulty * (1 if goal.steered else 0.5))
     holds = f"At a split, one block can have {percent(split)} of the stake behind it, liars included."
-    if 2 * goal.online <= goal.total:
-        why = "Every valid quorum is over half of k, so over half of the stake must stay online."
-    elif goal.online / goal.total <= split:
-        why = f"{holds} That is no less than what stays online, so no quorum tells the outage from a split."
-    else:
-        why = (
-            f"{holds} No quorum tells that from what stays "
-            f"online in {STALL_POLLS:,} expected polls, with k at most {min(tuning.max_k, goal.total):,}."
+    if goal.online / goal.total <= split:
+        return f"{holds} That is no less than what stays online, so no quorum tells the outage from a split."
+    return (
+        f"{holds} The online stake is too close to that. With k at most {min(tuning.max_k, goal.total):,}, "
+        f"no quorum that {'keeps nodes healthy and ' * goal.stay_healthy}is within the risk finalizes in "
+        f"{STALL_POLLS:,} expected polls."
+    )
+
+
+def describe_refusal(tuning: Tuning, before: Assessment, nearest: Edit | None) -> Report:
+    """`nearest` is the config for the largest lying share that has one."""
+    answer = f"No config with k up to {tuning.max_k} {_demand(tuning)}."
+    sections = [Section("Why", [reason(tuning), *tuning.roster.found.notes])]
+    if tuning.most_liars and nearest:
+        share, candidate = tuning.most_liars
+        answer += f" The largest lying share that has one is {percent(share)}, with {candidate.parameters}."
+        wait = before.wait(nearest.config, before.online_in_outage)
+        cost = (
+            f"It holds with {percent(share)} of the stake lying. In the outage a block takes "
+            f"{polls(candidate.expected_polls)} polls on average"
+            + (f", and about {duration(wait.median_ms)} (model)" if wait else "")
+            + f". A smaller share is faster. To write it, run tune again with --max-faulty {share:g}."
         )
+        sections.append(Section("The config for the most liars", [Code(one_line(nearest.excerpt)), cost]))
+    else:
+        answer += " There is none even with nobody lying."
     rows = [
-        (one.change, str(one.candidate.parameters), polls(one.candidate.expected_polls)) for one in remedies
+        (one.change, str(one.candidate.parameters), polls(one.candidate.expected_polls))
+        for one in tuning.remedies
     ]
     table = Table(("Any one of these", "Best parameters", "Expected polls in the outage"), rows)
     nothing = "No single change is enough. Ask for a smaller outage and fewer liars, or spread the weight."
-    sections = [Section("Why", [why, *notes]), Section("What would help", [table if rows else nothing])]
-    fields = {"version": 1, "found": False, "parameters": None, "message": f"{message} {why}"}
-    return Report("No config", message, sections), {**fields, "remedies": _options(remedies)}
+    sections += [Section("What would help", [table if rows else nothing]), speed.ray_async(before)]
+    title = f"Parameters for avalanchego {before.configs[0].release}"
+    return Report(title, answer, sections, Verdict(Severity.SERIOUS, "Not found"))

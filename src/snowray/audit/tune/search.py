@@ -3,10 +3,19 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
-from snowray.audit.model.chain import STALL_POLLS, Parameters, log_risk_limit, split_support, steering_weight
+from snowray.audit.model.chain import (
+    STALL_POLLS,
+    Parameters,
+    connected_share,
+    health_share,
+    log_risk_limit,
+    split_support,
+    steering_weight,
+)
 from snowray.audit.model.sampling import log_tails
 from snowray.audit.model.streaks import expected_polls
 from snowray.finality.parameters import majority
@@ -34,11 +43,25 @@ class Candidate:
     expected_polls: float
 
 
+def _highest_quorum(goal: Goal, k: int) -> int:
+    """The highest at which nodes poll in the outage, and report healthy if they must, in their own floats."""
+    connected = connected_share(goal.online, goal.total)
+
+    def needed(quorum: int) -> float:
+        if not goal.stay_healthy:
+            return quorum / k
+        on_arm64 = float(Fraction(quorum / k) * Fraction(0.8) + Fraction(0.2))
+        return max(health_share(quorum, k), on_arm64)
+
+    quorum = k * goal.online // goal.total
+    if goal.stay_healthy:
+        quorum = k * (5 * goal.online - goal.total) // (4 * goal.total)
+    return quorum if connected >= needed(quorum) else quorum - 1
+
+
 def _best_at(goal: Goal, k: int) -> Candidate | None:
     """Try every quorum that still polls, each with the least beta within the risk: more only costs polls."""
-    lowest, highest = majority(k), k * goal.online // goal.total
-    if goal.stay_healthy:
-        highest = k * (5 * goal.online - goal.total) // (4 * goal.total)
+    lowest, highest = majority(k), _highest_quorum(goal, k)
     if highest < lowest:
         return None
     quorums = slice(lowest, highest + 1)

@@ -6,10 +6,10 @@ from functools import cached_property
 
 from snowray.audit.model.assessment import Needs
 from snowray.audit.model.chain import least
-from snowray.audit.model.network import Group, Network
+from snowray.audit.model.roster import Roster
 from snowray.audit.tune.search import Candidate, Goal, candidates, fastest
 from snowray.finality.parameters import check_count
-from snowray.inputs.validator_set import Validator
+from snowray.inputs.outages import Outage, worst_outage
 
 SEARCH_MAX_K = 2000
 _AMPLE = 1000
@@ -20,7 +20,7 @@ _USABLE_POLLS = 100
 
 @dataclass(frozen=True)
 class Option:
-    """A change to the demand or to the network, and the best parameters after it."""
+    """A change to the demand or to the validators, and the best parameters after it."""
 
     change: str
     candidate: Candidate
@@ -32,7 +32,7 @@ def _usable(candidate: Candidate | None) -> bool:
 
 @dataclass(frozen=True)
 class Tuning:
-    network: Network
+    roster: Roster
     needs: Needs
     max_k: int
     stay_healthy: bool = False
@@ -41,14 +41,14 @@ class Tuning:
         check_count("max-k", self.max_k, 1, SEARCH_MAX_K)
 
     @cached_property
-    def outage(self) -> Group:
-        return self.network.worst_outage(self.needs.survive)
+    def outage(self) -> Outage:
+        return worst_outage(self.roster.found, self.needs.survive)
 
     @cached_property
     def goal(self) -> Goal:
-        online = self.network.online - self.outage.weight
+        online = self.roster.online - self.outage.weight
         return Goal(
-            self.network.total,
+            self.roster.total,
             online,
             self.needs.liars,
             self.needs.risk,
@@ -72,6 +72,17 @@ class Tuning:
     def _best_for(self, goal: Goal) -> Candidate | None:
         return fastest(candidates(goal, range(1, self.max_k + 1)))
 
+    def with_liars(self, share: float) -> Candidate | None:
+        return self._best_for(replace(self.goal, max_faulty=share))
+
+    @cached_property
+    def most_liars(self) -> tuple[float, Candidate] | None:
+        """The largest lying share that has a config, rounded down to a thousandth, and that config."""
+        thousandths = least(0, 999, lambda n: self.with_liars(n / 1000) is None) - 1
+        candidate = self.with_liars(thousandths / 1000) if thousandths >= 0 else None
+        return (thousandths / 1000, candidate) if candidate else None
+
+    @cached_property
     def trade_offs(self) -> list[Option]:
         """Smaller and larger polls, staying healthy, and resisting a steered split. Each meets both needs."""
         if self.best is None:
@@ -90,25 +101,24 @@ class Tuning:
                 options.setdefault(candidate, change)
         return [Option(change, candidate) for candidate, change in options.items() if change]
 
+    @cached_property
     def remedies(self) -> list[Option]:
         """Single changes after which a config exists. Each is searched, not guessed."""
-        tried = [*self._other_networks(), *self._other_needs()]
+        tried = [*self._other_rosters(), *self._other_needs()]
         return [Option(change, candidate) for change, candidate in tried if candidate]
 
-    def _other_networks(self) -> Iterator[tuple[str, Candidate | None]]:
-        network = self.network
-        if network.offline_validators:
-            back = [Validator(v.id, v.stake, v.owner) for v in network.validators]
-            yield "Bring the offline stake back", replace(self, network=Network(back)).best
-        if network.total < self.max_k:
-            yield f"Multiply every weight by {_AMPLE:,}", replace(self, network=network.scaled(_AMPLE)).best
-        stakes = [validator.stake for validator in network.validators if validator.stake]
+    def _other_rosters(self) -> Iterator[tuple[str, Candidate | None]]:
+        roster = self.roster
+        if roster.offline_validators:
+            yield "Bring the offline stake back", replace(self, roster=roster.all_online()).best
+        if roster.total < self.max_k:
+            yield f"Multiply every weight by {_AMPLE:,}", replace(self, roster=roster.scaled(_AMPLE)).best
+        stakes = roster.stakes
         if len(set(stakes)) > 1:
-            yield "Rebalance to equal weights", replace(self, network=network.equalized(_AMPLE)).best
+            yield "Rebalance to equal weights", replace(self, roster=roster.equalized(_AMPLE)).best
 
         def grown(count: int) -> Candidate | None:
-            added = [Validator(f"(new {i})", max(stakes)) for i in range(count)]
-            return replace(self, network=Network([*network.validators, *added], network.down)).best
+            return replace(self, roster=roster.joined(count, max(stakes))).best
 
         if _usable(grown(_MAX_ADDED)):
             count = least(1, _MAX_ADDED, lambda count: _usable(grown(count)))
@@ -123,11 +133,8 @@ class Tuning:
                 yield f"Allow larger polls: --max-k {k}", candidate
                 break
 
-        def with_liars(percent: int) -> Candidate | None:
-            return self._best_for(replace(goal, max_faulty=percent / 100))
-
-        if (liars := least(0, 99, lambda percent: not _usable(with_liars(percent))) - 1) >= 0:
-            yield f"Assume fewer liars: --max-faulty {liars / 100:g}", with_liars(liars)
+        if (liars := least(0, 99, lambda percent: not _usable(self.with_liars(percent / 100))) - 1) >= 0:
+            yield f"Assume fewer liars: --max-faulty {liars / 100:g}", self.with_liars(liars / 100)
 
         def surviving(percent: int) -> Candidate | None:
             return replace(self, needs=replace(self.needs, survive=[f"{percent}%"])).best
