@@ -5,10 +5,14 @@ import pytest
 
 from snowray.errors import InputError
 from snowray.inputs.validator_set import Validator
-from snowray.inputs.validators import read_stakes, read_validators
+from snowray.inputs.validators import read_validators
 from tests.inputs.sheets import write_workbook
 
 CLEAN = [Validator("a", 1200000), Validator("b", 0), Validator("c", 35)]
+
+
+def stakes_in(source):
+    return read_validators(source).stakes
 
 
 @pytest.mark.parametrize(
@@ -33,7 +37,7 @@ def test_files_as_people_save_them(saved, text):
 
 
 def test_a_gzipped_table(saved):
-    assert read_stakes(saved(gzip.compress(b"stake\n3\n4\n"), "stakes.csv.gz")) == [3, 4]
+    assert stakes_in(saved(gzip.compress(b"stake\n3\n4\n"), "stakes.csv.gz")) == [3, 4]
 
 
 def test_a_workbook_with_notes_first_and_an_offset_table(tmp_path):
@@ -54,7 +58,7 @@ def test_a_file_that_is_no_workbook(saved, content):
 
 
 def test_stakes_stay_exact(saved):
-    assert read_stakes(saved(f"stake\n{2**80 + 1}\n1\n")) == [2**80 + 1, 1]
+    assert stakes_in(saved(f"stake\n{2**80 + 1}\n1\n")) == [2**80 + 1, 1]
     found = read_validators(saved("id,stake\na,123456789012345678901234567890.125\nb,0.10\nc,1.234\n"))
     assert found.stakes == [123456789012345678901234567890125, 100, 1234]
     assert "10^3" in found.notes[0]
@@ -72,7 +76,7 @@ def test_stakes_stay_exact(saved):
     ],
 )
 def test_the_rest_of_the_file_can_settle_a_mark(saved, text, stakes):
-    assert read_stakes(saved(text)) == stakes
+    assert stakes_in(saved(text)) == stakes
 
 
 def test_one_owner_typed_in_two_ways_is_one_owner(saved):
@@ -89,8 +93,8 @@ def test_one_owner_typed_in_two_ways_is_one_owner(saved):
         ('id,stake\n"a\nb",1\n\nc,lots\n', "line 5: the stake 'lots' is not a number"),
         ("id,stake\na,NaN\n", "line 2: the stake 'NaN' is not a number"),
         ("id,stake\na,\n", "line 2: the stake is empty"),
-        ("id,stake\na,1\nb,2\na,3\n", "line 4: the id 'a' is repeated from line 2"),
-        ("id,stake\na,1\n,1\n", "line 3: the id is empty"),
+        ("id,stake\nNodeID-a,1\nb,2\nNodeID-a,3\n", "line 4: the id 'NodeID-a' is repeated from line 2"),
+        ("id,stake\na,1\nb,2\n,3\n", "line 4: this row has no name and is the sum"),
         ("id,stake\na,0\n", "every stake is zero"),
         ('id,stake\na,5\nb,"1,234"\n', "line 3: the stake '1,234' could be 1234 .* Write 1234 .* 1.2340"),
         ("id;stake\na;1.234\nb;1,234\n", "line 2: the stake '1.234' could be"),
@@ -100,7 +104,7 @@ def test_one_owner_typed_in_two_ways_is_one_owner(saved):
         ('id,stake\n"a,1\nb,2\n', "line 2: .* quotes"),
         ("id,stake,weight\na,1,2\n", "line 1: 'stake' and 'weight' could each be the stake column"),
         ("id,stake\na,1\nb,2\nTotal,9\n", "line 4: this looks like a total"),
-        ("a,1\nb,2\n", "no header .* has the column stake .* begins 'a,1'"),
+        ("a,1\nb,2\n", "headings seem to be 'a', '1'.* add a header"),
         ("id,stake\na,1\n".encode("utf-16"), "save as UTF-8"),
         pytest.param("id,stake\na," + "9" * 5000, "line 2: .* up to 100 digits", id="long number"),
         pytest.param("id,stake\n" + "x" * 1_000_001, "line 2: the line is over the limit", id="long line"),
@@ -118,7 +122,7 @@ def test_a_count_builds_nothing():
     tracemalloc.stop()
     assert peak < 100_000
     assert (len(found), found[-1], found[:1]) == (10**7, Validator("10000000", 1), [Validator("1", 1)])
-    assert (read_stakes("5"), read_validators("2").stakes) == (5, 2)
+    assert (stakes_in("5"), stakes_in(2), read_validators("2").is_count) == (5, 2, True)
 
 
 @pytest.mark.parametrize(
@@ -141,5 +145,5 @@ def test_bad_counts(source, message):
     ],
 )
 def test_real_stakes(data, name, count, first):
-    stakes = read_stakes(str(data / "stakes" / name))
+    stakes = stakes_in(str(data / "stakes" / name))
     assert (len(stakes), stakes[0]) == (count, first)

@@ -2,14 +2,17 @@
 
 import json
 import re
+from collections.abc import Callable
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 from snowray.errors import InputError
 
 _LONGEST_QUOTE = 60
 # JSON can spell half of a surrogate pair, which no terminal or file can hold. Go reads it as U+FFFD.
 _ESCAPE = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE)
+_VALUE = re.compile(r"\S")
+_Parsed = TypeVar("_Parsed")
 
 
 class Repeating(dict[str, Any]):
@@ -36,13 +39,33 @@ def _no_constant(name: str) -> None:
     raise ValueError(f"{name} is not a number in JSON")
 
 
+_DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=_no_constant, object_pairs_hook=_object)
+
+
 def parse_json(text: str, source: str) -> Any:
     """A number with a point or an exponent comes back as a `Decimal`."""
+    return _parse(text, source, _DECODER.decode)
+
+
+def parse_json_values(text: str, source: str) -> list[Any]:
+    """Every value of a text that may hold several, as JSON Lines and replies appended to one file do."""
+
+    def decode(text: str) -> list[Any]:
+        values, end = [], 0
+        while start := _VALUE.search(text, end):
+            value, end = _DECODER.raw_decode(text, start.start())
+            values.append(value)
+        return values
+
+    return _parse(text, source, decode)
+
+
+def _parse(text: str, source: str, decode: Callable[[str], _Parsed]) -> _Parsed:
     if not text.strip():
         raise InputError(f"{source}: it is empty")
     text = _ESCAPE.sub(lambda escape: "\\ufffd" if escape[1] else escape[0], text)
     try:
-        return json.loads(text, parse_float=Decimal, parse_constant=_no_constant, object_pairs_hook=_object)
+        return decode(text)
     except json.JSONDecodeError as error:
         place = f"{source}, line {error.lineno}, column {error.colno}"
         raise InputError(f"{place}: not valid JSON ({error.msg.lower()})") from None

@@ -1,68 +1,50 @@
-"""A validator set from a table of stakes."""
+"""The rows of a table of stakes."""
 
 import unicodedata
 from collections.abc import Iterator
 
-from snowray.errors import InputError
 from snowray.finality.parameters import MAX_VALIDATORS
+from snowray.inputs.columns import WITH_DELEGATIONS, Columns
+from snowray.inputs.listing import Entry, Listing
 from snowray.inputs.numerals import MARKS, MAX_DIGITS, Numeral, ambiguity, is_ambiguous, readings
-from snowray.inputs.table import Column, Row, plain_name, read_table
-from snowray.inputs.text import line_error, loosely, quoted, source_name
-from snowray.inputs.validator_set import Validator, ValidatorSet
+from snowray.inputs.standing import Marker, Standing
+from snowray.inputs.table import locate, plain_name, read_sheet
+from snowray.inputs.text import line_error, quoted, source_name
 
-_WITH_DELEGATIONS = "votingpower votingweight totalweight totalstake"
-_COLUMNS = (
-    Column(
-        "stake",
-        [
-            _WITH_DELEGATIONS,
-            "stake stakes weight weights power tokens staked stakeamount stakedamount activatedstake",
-            "amount balance share shares",
-        ],
-    ),
-    Column(
-        "id",
-        [
-            *("nodeid", "validatorid", "id", "validator", "node", "address", "validatoraddress"),
-            *("operatoraddress", "pubkey", "publickey", "identity", "name", "validatorname", "nodename"),
-            "moniker",
-        ],
-    ),
-    Column(
-        "owner", ["owner", "operator", "entity", "organization organisation", "rewardaddress rewardaddresses"]
-    ),
-    Column("delegated stake", ["delegatorweight"]),
-)
 _TOTALS = ("total", "totals", "sum", "grandtotal")
 
 
-def read_stake_table(source: str, lines: Iterator[str] | None = None) -> ValidatorSet:
-    table = read_table(source, _COLUMNS, lines)
-    rows = []
-    for row in table.rows:
-        rows.append(row)
-        if len(rows) > MAX_VALIDATORS:
-            raise line_error(source, row[0], f"the limit is {MAX_VALIDATORS:,} validators")
-    notes = []
-    cells = [(line, stake) for line, (stake, *_) in rows]
-    delegated = (
-        "delegated stake" in table.headings
-        and plain_name(table.headings["stake"]) not in _WITH_DELEGATIONS.split()
-    )
-    if delegated:
-        cells += [(line, row[-1] or "0") for line, row in rows]
-        notes.append(f"Each stake is {table.headings['stake']} plus {table.headings['delegated stake']}.")
-    stakes, places = _whole_units(source, cells, table.decimal_mark)
-    if delegated:
-        stakes = [own + lent for own, lent in zip(stakes[: len(rows)], stakes[len(rows) :], strict=True)]
-    if places:
-        notes.append(f"Stakes have decimals, so each was multiplied by 10^{places} to make whole units.")
-    if _ends_in_total(source, rows, stakes):
-        notes.append(f"Line {rows.pop()[0]} is the total of the rows above it, and was left out.")
-        stakes.pop()
-    if not any(stakes):
-        raise InputError(f"{source_name(source)}: every stake is zero, so nobody can be polled")
-    return ValidatorSet(_validators(source, rows, stakes, named="id" in table.headings), notes)
+def read_stake_table(source: str, columns: Columns, lines: Iterator[str] | None = None) -> Listing:
+    sheet = read_sheet(source, columns.stake, lines)
+    headings = [heading.strip() for heading in sheet.header[1]]
+    places = locate(source, sheet.header, columns)
+    stake_at, id_at, _, lent_at, _ = places
+    stake_heading = headings[stake_at or 0]
+    adds = lent_at not in (None, stake_at) and plain_name(stake_heading) not in WITH_DELEGATIONS.split()
+    others = [i for i in range(len(headings)) if i not in places]
+    marker = Marker(headings, [headings[i] for i in others])
+    entries: list[Entry] = []
+    own, lent = [], []
+    for line, cells in sheet.rows:
+        stake, name, owner, delegated, subnet = ["" if i is None else cells[i].strip() for i in places]
+        marks = marker.marks(name, [cells[i].strip() for i in others]) if others else ()
+        entries.append(Entry(line, None if id_at is None else name, 0, owner, subnet, marks))
+        own.append((line, "0" if not stake and entries[-1].has(Standing.OUTSIDE) else stake))
+        if adds:
+            lent.append((line, delegated or "0"))
+        if len(entries) > MAX_VALIDATORS:
+            raise line_error(source, line, f"the limit is {MAX_VALIDATORS:,} validators")
+    stakes, decimals = _whole_units(source, own + lent, sheet.decimal_mark)
+    for i, entry in enumerate(entries):
+        entry.stake = stakes[i] + (stakes[len(entries) + i] if adds else 0)
+    notes = [f"Each stake is {stake_heading} plus {headings[lent_at or 0]}."] if adds else []
+    if decimals:
+        notes.append(f"Stakes have decimals, so each was multiplied by 10^{decimals} to make whole units.")
+    if (total := _total_row(source, entries, cells)) is not None:
+        notes.append(f"Line {entries.pop(total).place} is the total of the other rows, and was left out.")
+    if id_at is None and others:
+        notes.append("No heading is a usual one for ids, so validators are numbered. --id-column names one.")
+    return Listing(source_name(source), "line", entries, notes, 10**decimals)
 
 
 def _whole_units(source: str, cells: list[tuple[int, str]], usual_mark: str | None) -> tuple[list[int], int]:
@@ -103,33 +85,32 @@ def _whole_units(source: str, cells: list[tuple[int, str]], usual_mark: str | No
     return [digits * 10 ** (most - places) for digits, places in numerals], most
 
 
-def _ends_in_total(source: str, rows: list[Row], stakes: list[int]) -> bool:
-    line, cells = rows[-1]
-    if len(rows) == 1 or not any(plain_name(cell) in _TOTALS for cell in cells):
-        return False
-    # A spreadsheet's sum is right only to about 15 digits.
-    if abs(2 * stakes[-1] - sum(stakes)) * 10**12 > stakes[-1]:
+def _total_row(source: str, entries: list[Entry], last_cells: list[str]) -> int | None:
+    """The first or last row, if it is the sum of the others and has a total's label or no name at all."""
+    if len(entries) == 1:
+        return None
+    everything = sum(entry.stake for entry in entries)
+
+    def is_sum(entry: Entry) -> bool:
+        # A spreadsheet's sum is right only to about 15 digits.
+        return abs(2 * entry.stake - everything) * 10**12 <= entry.stake
+
+    if any(plain_name(cell) in _TOTALS for cell in last_cells):
+        if is_sum(entries[-1]):
+            return -1
         raise line_error(
             source,
-            line,
+            entries[-1].place,
             "this looks like a total, but is not the sum of the rows above. "
             "Remove the row, or rename it if it is a validator",
         )
-    return True
-
-
-def _validators(source: str, rows: list[Row], stakes: list[int], *, named: bool) -> list[Validator]:
-    first_lines: dict[str, int] = {}
-    owners: dict[str, str] = {}
-    validators: list[Validator] = []
-    for (line, (_, name, owner, _)), stake in zip(rows, stakes, strict=True):
-        name = unicodedata.normalize("NFC", name) if named else str(len(validators) + 1)
-        if not name:
-            raise line_error(source, line, "the id is empty. Name the validator, or remove the row")
-        if first_lines.setdefault(name, line) != line:
-            raise line_error(source, line, f"the id {quoted(name)} is repeated from line {first_lines[name]}")
-        if owner:
-            # Two spellings of one owner would hide how much stake it holds.
-            owner = owners.setdefault(loosely(owner), unicodedata.normalize("NFC", owner))
-        validators.append(Validator(name, stake, owner or None))
-    return validators
+    if plain_name(entries[0].name or "") in _TOTALS and is_sum(entries[0]):
+        return 0
+    if entries[-1].name == "" and len(entries) > 2 and is_sum(entries[-1]):
+        raise line_error(
+            source,
+            entries[-1].place,
+            "this row has no name and is the sum of the rows above. "
+            "Name it Total, or give it a validator's name",
+        )
+    return None

@@ -4,11 +4,13 @@ import csv
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from itertools import chain, islice
 
 from snowray.errors import InputError
-from snowray.inputs.text import line_error, quoted, read_lines, source_name, whole_lines
+from snowray.inputs.text import line_error, quoted, read_lines, some, source_name, whole_lines
 from snowray.inputs.workbook import is_workbook, read_sheets
 
 HEADER_WITHIN = 100
@@ -26,6 +28,31 @@ class Column:
 
     name: str
     spellings: Sequence[str]
+    flag: str = ""
+    """The flag with which a user can choose the column."""
+    heading: str | None = None
+    """What the user chose."""
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(" ".join(self.spellings).split())
+
+    def headed(self, heading: str | None) -> "Column":
+        """The column under this heading alone, if one is given."""
+        return (
+            self if heading is None else Column(self.name, [plain_name(heading)], self.flag, heading.strip())
+        )
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table with all its columns."""
+
+    header: Row
+    rows: Iterator[Row]
+    """Each row that is not empty, with at least as many cells as the header."""
+    decimal_mark: str | None
+    """The mark to assume where nothing else tells. Only commas between cells settle it."""
 
 
 @dataclass(frozen=True)
@@ -35,9 +62,9 @@ class Table:
     rows: Iterator[Row]
     """Each row that is not empty, with one stripped cell for each column asked for: "" where it is absent."""
     decimal_mark: str | None
-    """The mark to assume where nothing else tells. Only commas between cells settle it."""
 
 
+@lru_cache(maxsize=1024)
 def plain_name(heading: str) -> str:
     """A heading without its letter case, spaces, punctuation and bracketed unit."""
     text = unicodedata.normalize("NFKC", heading[:_LONGEST_NAME]).casefold()
@@ -50,50 +77,73 @@ def locate(source: str, header: Row, columns: Sequence[Column]) -> list[int | No
     names = [plain_name(cell) for cell in cells]
 
     def place(column: Column) -> int | None:
+        if column.heading and (exact := [i for i, c in enumerate(cells) if c.strip() == column.heading]):
+            return exact[0]
         for spelling in column.spellings:
             found = [i for i, name in enumerate(names) if name in spelling.split()]
             if len(found) > 1:
                 both = " and ".join(quoted(cells[i].strip()) for i in found[:2])
-                raise line_error(source, line, f"{both} could each be the {column.name} column. Rename one")
+                fix = f"Choose one with {column.flag}" if column.flag else "Rename one"
+                raise line_error(source, line, f"{both} could each be the {column.name} column. {fix}")
             if found:
                 return found[0]
+        if column.heading is not None:
+            raise line_error(source, line, _not_a_heading(column, cells))
         return None
 
     return [place(column) for column in columns]
 
 
+def _headings(cells: Sequence[str]) -> str:
+    return some([quoted(cell.strip()) for cell in cells if cell.strip()], 40)
+
+
+def _not_a_heading(column: Column, cells: Sequence[str]) -> str:
+    return f"{column.flag} is {quoted(column.heading or '')}, but the headings are {_headings(cells)}"
+
+
+def _splits(line: str) -> Iterator[tuple[str, list[str]]]:
+    for separator in _SEPARATORS:
+        with suppress(csv.Error):
+            yield separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+
 def header_separator(line: str, key: Column) -> str | None:
     """The separator with which this line is a header that has the `key` column, if there is one."""
-    splits = {}
-    for separator in _SEPARATORS:
-        try:
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-        except csv.Error:
-            continue
-        if _has_column(cells, key):
-            splits[separator] = len(cells)
+    splits = {separator: len(cells) for separator, cells in _splits(line) if _has_column(cells, key)}
     return max(splits, key=splits.__getitem__, default=None)
 
 
 def _has_column(cells: list[str], column: Column) -> bool:
-    names = set(" ".join(column.spellings).split())
     # UTF-16 has a NUL beside each letter, which `plain_name` would drop.
-    return any(plain_name(cell) in names for cell in cells if cell and "\0" not in cell)
+    return any(plain_name(cell) in column.names for cell in cells if cell and "\0" not in cell)
 
 
 def read_table(source: str, columns: Sequence[Column], lines: Iterator[str] | None = None) -> Table:
     """Read the table whose header has the first of `columns`. Pass `lines` if a text is already open."""
+    sheet = read_sheet(source, columns[0], lines)
+    places = locate(source, sheet.header, columns)
+    headings = {
+        c.name: sheet.header[1][i].strip() for c, i in zip(columns, places, strict=True) if i is not None
+    }
+    rows = ((line, ["" if i is None else cells[i].strip() for i in places]) for line, cells in sheet.rows)
+    return Table(headings, rows, sheet.decimal_mark)
+
+
+def read_sheet(source: str, key: Column, lines: Iterator[str] | None = None) -> Sheet:
+    """Read all of the table whose header has the `key` column."""
     if is_workbook(source):
-        return _read_workbook(source, columns)
+        return _read_workbook(source, key)
     numbered = enumerate(whole_lines(source, lines or read_lines(source)), 1)
     seen: list[tuple[int, str]] = []
-    found = _find_header(_noting(numbered, seen), lambda line: header_separator(line, columns[0]))
+    found = _find_header(_noting(numbered, seen), lambda line: header_separator(line, key))
     if found is None:
-        raise no_header(source, columns[0], next((line for _, line in seen if line.strip()), None))
-    separator = header_separator(found[1], columns[0]) or ","
+        raise _no_header(source, key, [line for _, line in seen])
+    separator = header_separator(found[1], key) or ","
     rest = chain((line for number, line in seen if number >= found[0]), (line for _, line in numbered))
     rows = _split(source, rest, separator, found[0])
-    return _table(source, next(rows), rows, columns, "." if separator == "," else None)
+    header = next(rows)
+    return Sheet(header, _filled(source, header, rows), "." if separator == "," else None)
 
 
 def _noting(items: Iterator[tuple[int, str]], seen: list[tuple[int, str]]) -> Iterator[tuple[int, str]]:
@@ -115,14 +165,29 @@ def _find_header(
     return found
 
 
-def no_header(source: str, key: Column, first_line: str | None) -> InputError:
-    if first_line is None:
+def _no_header(source: str, key: Column, top: list[str]) -> InputError:
+    top = [line for line in top if line.strip()]
+    if not top:
         return line_error(source, 1, f"the file is empty. It needs a header with the column {key.name}")
-    others = [name for name in " ".join(key.spellings).split() if name != key.name]
+    # The header is likeliest to be the first of the lines that have the most cells with words in them.
+    rows = (cells for line in top for _, cells in _splits(line))
+    header = max(
+        rows, key=lambda cells: (sum(any(map(str.isalpha, c)) for c in cells), len(cells)), default=[]
+    )
+    name = source_name(source)
+    if key.flag and "\0" not in top[0]:
+        if key.heading is not None:
+            return InputError(f"{name}: {_not_a_heading(key, header)}")
+        return InputError(
+            f"{name}: no heading is {key.name} or another usual name for it. "
+            f"The headings seem to be {_headings(header)}. Name the right one with {key.flag}, "
+            "or add a header if there is none"
+        )
+    others = [spelling for spelling in key.names if spelling != key.name]
     return InputError(
-        f"{source_name(source)}: no header from line 1 to line {HEADER_WITHIN} has the column {key.name} "
+        f"{name}: no header from line 1 to line {HEADER_WITHIN} has the column {key.name} "
         f"(or {', '.join(others)}). Add one, and save as UTF-8 text or xlsx. "
-        f"The file begins {quoted(first_line.strip())}"
+        f"The file begins {quoted(top[0].strip())}"
     )
 
 
@@ -139,28 +204,21 @@ def _split(source: str, lines: Iterator[str], separator: str, first: int) -> Ite
         ) from None
 
 
-def _read_workbook(source: str, columns: Sequence[Column]) -> Table:
+def _read_workbook(source: str, key: Column) -> Sheet:
     """The first sheet that has the header."""
-    first_line = None
+    seen: list[str] = []
     for rows in read_sheets(source):
         top = list(islice(rows, HEADER_WITHIN))
         lines = [(number, "\t".join(cell.replace("\t", " ") for cell in cells)) for number, cells in top]
-        first_line = first_line or next((line for _, line in lines if line.strip()), None)
-        if found := _find_header(iter(lines), lambda line: _has_column(line.split("\t"), columns[0])):
+        seen += (line for _, line in lines)
+        if found := _find_header(iter(lines), lambda line: _has_column(line.split("\t"), key)):
             rest = chain((row for row in top if row[0] >= found[0]), rows)
-            return _table(source, next(rest), rest, columns, None)
-    raise no_header(source, columns[0], first_line)
+            header = next(rest)
+            return Sheet(header, _filled(source, header, rest), None)
+    raise _no_header(source, key, seen)
 
 
-def _table(
-    source: str, header: Row, rows: Iterator[Row], columns: Sequence[Column], mark: str | None
-) -> Table:
-    places = locate(source, header, columns)
-    headings = {c.name: header[1][i].strip() for c, i in zip(columns, places, strict=True) if i is not None}
-    return Table(headings, _pick(source, header, rows, places), mark)
-
-
-def _pick(source: str, header: Row, rows: Iterator[Row], places: list[int | None]) -> Iterator[Row]:
+def _filled(source: str, header: Row, rows: Iterator[Row]) -> Iterator[Row]:
     header_line, headings = header
     width = len(headings)
     empty = True
@@ -177,6 +235,6 @@ def _pick(source: str, header: Row, rows: Iterator[Row], places: list[int | None
                 )
             cells += [""] * (width - len(cells))
         empty = False
-        yield line, ["" if i is None else cells[i].strip() for i in places]
+        yield line, cells
     if empty:
         raise line_error(source, header_line, "the table is empty: there are no rows below this header")

@@ -6,7 +6,7 @@ import re
 import sys
 import unicodedata
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,12 @@ def line_error(source: str, line: int, problem: str) -> InputError:
 def quoted(text: str) -> str:
     """A user's value for a message, cut short if it is long."""
     return repr(text if len(text) <= _SHOWN else text[:_SHOWN] + "...")
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    """The first few of some names, for a message."""
+    shown = ", ".join(name if len(name) <= 200 else name[:200] + "..." for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
 def without_secrets(text: str) -> str:

@@ -6,7 +6,10 @@ from typing import overload
 import msgspec
 
 INACTIVE_NODE = "NodeID-111111111111111111116DBWJs"
-"""avalanchego pools the weight of inactive L1 validators under this id, so it names all that is not `active`."""
+"""avalanchego pools the weight of inactive L1 validators under this id. It names all that is not `active`."""
+PRIMARY_NETWORK = "11111111111111111111111111111111LpoYY"
+COPY_MARK = " #"
+"""Validators that share the name Oak are "Oak #1" and "Oak #2"."""
 
 
 class Validator(msgspec.Struct, frozen=True, gc=False):
@@ -24,6 +27,9 @@ class Validator(msgspec.Struct, frozen=True, gc=False):
         """Every name that a flag such as `--down` may call it by. Several validators can share one."""
         nodes = self.id.split("+")
         owners = [self.owner, *self.owner.split("+")] if self.owner else []
+        stem, _, number = self.id.rpartition(COPY_MARK)
+        if stem and number.isdigit():
+            nodes.append(stem)
         if not self.active:
             nodes.append(INACTIVE_NODE)
         return {*nodes, *(node.removeprefix("NodeID-") for node in nodes), *owners}
@@ -54,6 +60,8 @@ class ValidatorSet(msgspec.Struct, frozen=True):
     validators: Sequence[Validator]
     notes: Sequence[str] = ()
     """What the reader assumed, left out or could not know, for a command to show."""
+    subnet: str | None = None
+    """The id of their subnet, where the source or the caller gave it."""
 
     @property
     def is_count(self) -> bool:
