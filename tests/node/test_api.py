@@ -16,8 +16,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from snowray import client as public
 from snowray.client import Client, NodeError, NotFinalError, Receipt
 from snowray.node import api, service
+from snowray.node.rounds import pool
 from snowray.node.store import Store
-from snowray.protocol import pool
 from tests.node.harness import PATIENCE_S, eventually
 
 SPEC = yaml.safe_load((Path(__file__).parents[2] / "docs" / "openapi.yaml").read_text(encoding="utf-8"))

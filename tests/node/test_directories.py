@@ -11,9 +11,9 @@ import pytest
 from snowray import certify
 from snowray.errors import InputError
 from snowray.node.home import open_home
-from snowray.protocol.blocks import sign_block
-from snowray.protocol.machine import Vote
-from snowray.protocol.messages import Answer, Query
+from snowray.node.rounds.blocks import sign_block
+from snowray.node.rounds.machine import Vote
+from snowray.node.rounds.messages import Answer, Query
 
 
 def files(directory):

@@ -9,9 +9,9 @@ from itertools import count
 
 import pytest
 
-from snowray.protocol.blocks import sign_block
-from snowray.protocol.machine import Machine
-from snowray.protocol.messages import Answer, Blocks, Finals, Query
+from snowray.node.rounds.blocks import sign_block
+from snowray.node.rounds.machine import Machine
+from snowray.node.rounds.messages import Answer, Blocks, Finals, Query
 from tests.node.simulation import mistakes
 from tests.node.simulation.parts import Disk, committee_of, key
 

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from snowray.protocol import messages as wire
-from snowray.protocol.blocks import sign_block
-from snowray.protocol.machine import Machine
-from snowray.protocol.messages import FrameReader, PeerError, encode_frame
+from snowray.node.rounds import messages as wire
+from snowray.node.rounds.blocks import sign_block
+from snowray.node.rounds.machine import Machine
+from snowray.node.rounds.messages import FrameReader, PeerError, encode_frame
 from tests.node.simulation.parts import Disk, by_id, committee_of, key
 
 COMMITTEE = committee_of([1] * 5)

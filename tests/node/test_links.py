@@ -8,7 +8,7 @@ import pytest
 
 from snowray.node import peers
 from snowray.node.home import open_home
-from snowray.protocol.messages import (
+from snowray.node.rounds.messages import (
     MAX_FRAME_BYTES,
     Fetch,
     Finals,

@@ -14,7 +14,7 @@ import pytest
 
 from snowray.client import Client, NotFinalError
 from snowray.node.home import open_home
-from snowray.protocol.blocks import sign_block
+from snowray.node.rounds.blocks import sign_block
 from tests.node.harness import PATIENCE_S, Load, Relay, eventually
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "kv.py"

@@ -7,12 +7,12 @@ from fractions import Fraction
 
 import pytest
 
-from snowray.protocol import pool as pools
-from snowray.protocol.blocks import sign_block
-from snowray.protocol.candidates import TURN_ROUNDS
-from snowray.protocol.machine import Machine
-from snowray.protocol.messages import Answer, Blocks, Finals, Query
-from snowray.protocol.poll import Poll, binomial
+from snowray.node.rounds import pool as pools
+from snowray.node.rounds.blocks import sign_block
+from snowray.node.rounds.candidates import TURN_ROUNDS
+from snowray.node.rounds.machine import Machine
+from snowray.node.rounds.messages import Answer, Blocks, Finals, Query
+from snowray.node.rounds.poll import Poll, binomial
 from tests.node.simulation.parts import Disk, by_id, committee_of, key
 
 FIVE = committee_of([1] * 5)

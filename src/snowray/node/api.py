@@ -11,12 +11,12 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from snowray.node.rounds.blocks import transaction_ids
+from snowray.node.rounds.messages import MAX_BLOCK_BYTES, MAX_BLOCK_TRANSACTIONS, MAX_TRANSACTION_BYTES
+from snowray.node.rounds.pool import PoolFullError
 from snowray.node.status import status, watch_metrics
 from snowray.node.validator import Validator
 from snowray.node.waiters import Places
-from snowray.protocol.blocks import transaction_ids
-from snowray.protocol.messages import MAX_BLOCK_BYTES, MAX_BLOCK_TRANSACTIONS, MAX_TRANSACTION_BYTES
-from snowray.protocol.pool import PoolFullError
 
 MAX_BATCH_BODY_BYTES = 2 * MAX_BLOCK_BYTES
 MAX_BATCHES = MAX_STREAMS = 64

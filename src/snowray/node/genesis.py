@@ -13,8 +13,8 @@ from snowray.finality.certificate import Certificate, Certifier
 from snowray.finality.parameters import BETA_MIN, MAX_K, check_count
 from snowray.node.address import Address, parse_address
 from snowray.node.identity import Identity, parse_identity
-from snowray.protocol.committee import Committee
-from snowray.protocol.messages import MAX_VALIDATORS
+from snowray.node.rounds.committee import Committee
+from snowray.node.rounds.messages import MAX_VALIDATORS
 
 MIN_ROUND_MS, MAX_ROUND_MS = 5, 60_000
 

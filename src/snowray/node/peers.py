@@ -12,7 +12,7 @@ from collections.abc import Coroutine, Iterable
 from typing import Any, Protocol, cast
 
 from snowray.node.home import CERTIFICATE, KEY, Home
-from snowray.protocol.messages import FrameReader, Hello, Message, PeerError, encode_frame
+from snowray.node.rounds.messages import FrameReader, Hello, Message, PeerError, encode_frame
 
 HEARTBEAT_S = 2.0
 MAX_HANDSHAKES = 256

@@ -13,7 +13,7 @@ from snowray.node.address import LOOPBACK, Address
 from snowray.node.devnet import Sighting
 from snowray.node.genesis import Network
 from snowray.node.home import CERTIFICATE, GENESIS, KEY
-from snowray.protocol.committee import Committee
+from snowray.node.rounds.committee import Committee
 from snowray.render.content import Report, Section, Table
 from snowray.render.numbers import percent, percent_down, percent_up, rounds
 from snowray.render.terminal import console, rich_table

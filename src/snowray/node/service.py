@@ -17,8 +17,8 @@ from aiohttp.http import HttpProcessingError
 from snowray.node.api import Api
 from snowray.node.home import STORE, Home, open_home
 from snowray.node.peers import MAX_HANDSHAKES
+from snowray.node.rounds.messages import MAX_VALIDATORS
 from snowray.node.validator import Validator
-from snowray.protocol.messages import MAX_VALIDATORS
 
 MAX_CLIENTS = 2048
 _IDLE_CLIENT_S = 75

@@ -7,8 +7,8 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
+from snowray.node.rounds.blocks import Hashed
 from snowray.node.validator import Validator
-from snowray.protocol.blocks import Hashed
 
 _GAUGES = {
     "height": ("height", "The height of the last final block."),

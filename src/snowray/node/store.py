@@ -10,9 +10,9 @@ from typing import TypeVar
 import msgspec
 
 from snowray.errors import InputError
-from snowray.protocol.blocks import Hashed, hash_block, transaction_ids
-from snowray.protocol.machine import Vote
-from snowray.protocol.messages import Block, Query
+from snowray.node.rounds.blocks import Hashed, hash_block, transaction_ids
+from snowray.node.rounds.machine import Vote
+from snowray.node.rounds.messages import Block, Query
 
 VERSION = 1
 _SCHEMA = f"""

@@ -12,11 +12,11 @@ import msgspec
 
 from snowray.node.home import Home
 from snowray.node.peers import HEARTBEAT_S, Peers
+from snowray.node.rounds.ballot import PollRecord
+from snowray.node.rounds.blocks import Hashed
+from snowray.node.rounds.machine import Machine
+from snowray.node.rounds.messages import Message
 from snowray.node.waiters import Places, Waiters
-from snowray.protocol.ballot import PollRecord
-from snowray.protocol.blocks import Hashed
-from snowray.protocol.machine import Machine
-from snowray.protocol.messages import Message
 
 _STALL_WARNING_S = 10.0
 

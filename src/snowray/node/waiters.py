@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from snowray.protocol.blocks import Hashed
+from snowray.node.rounds.blocks import Hashed
 
 Places = dict[bytes, tuple[int, int]]
 """The height and index of final transactions, by id."""

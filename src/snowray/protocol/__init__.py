@@ -1,4 +1,5 @@
-"""The validator as a pure state machine. No clock, socket, file or global randomness.
+"""A validator as a pure state machine, with no clock, socket, file or global randomness.
 
-The numbered steps that the modules cite are those of docs/validator-protocol.md.
+`host.py` is the boundary that the node and the simulators implement, and `machine.py` joins the parts.
+Safety rests on `ballot.py`. docs/spec-ray-async.md specifies the rule. Times are whole microseconds.
 """

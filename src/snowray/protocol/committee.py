@@ -1,56 +1,139 @@
-"""The fixed validator set of a chain, and the orders in which its members propose and guide."""
+"""One validator set of a chain: its stakes, its thresholds, and the orders in which its members lead."""
 
-from collections.abc import Iterable, Sequence
-from hashlib import sha256, sha512
+import math
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from hashlib import sha512
+from itertools import accumulate
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-
-from snowray.finality.certificate import Certificate
+from snowray.finality.async_certificate import certify_async
 from snowray.finality.stakes import lying_weight
+from snowray.protocol.messages import Member
 
-_ROUNDS_PER_GUIDE = 2
+RandomBits = Callable[[int], int]
+"""Returns that many fresh, secret, uniform bits."""
+
+CENSUS_LIMIT = 128
+"""The largest set for which a new chain takes only censuses, unless it is told to sample."""
+_ORDERS_KEPT = 4
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a genesis fixes for the life of a chain."""
+
+    chain: bytes
+    max_faulty: float
+    bits: float
+    sampling: bool
+    """Whether polls may be samples, and holds may vouch by their age."""
+    slot: int
+    """The length of a slot, in microseconds."""
+    legacy: bool = False
+    """Whether the chain was founded at version 1, so that it may begin with blocks of that version."""
+
+
+def random_below(limit: int, random_bits: RandomBits) -> int:
+    """Exactly uniform, which the certificate needs at tails of 2^-128 and a float is not."""
+    bits = limit.bit_length()
+    while (ticket := random_bits(bits)) >= limit:
+        pass
+    return ticket
+
+
+def random_token(random_bits: RandomBits) -> bytes:
+    return random_bits(128).to_bytes(16)
 
 
 class Committee:
-    """Validators are known by their place in `stakes` and `keys`."""
+    """Set `number` of a chain, where the genesis has set 0. Any number of machines can share one."""
 
-    def __init__(
-        self, chain: bytes, stakes: Sequence[int], keys: Sequence[Ed25519PublicKey], certificate: Certificate
-    ) -> None:
-        if certificate.model != "any-delay" or not certificate.validators == len(stakes) == len(keys):
-            raise ValueError("a committee needs an any-delay certificate for its own validators")
-        self.chain = chain
-        self.stakes = stakes
-        self.keys = keys
-        self.certificate = certificate
-        self.total = sum(stakes)
-        self.faulty_stake = lying_weight(self.total, certificate.max_faulty)
+    def __init__(self, terms: Terms, number: int, members: Sequence[Member]) -> None:
+        self.terms = terms
+        self.number = number
+        self.members = tuple(members)
+        self.keys = tuple(member.key for member in members)
+        self.stakes = {member.key: member.stake for member in members}
+        self.places = {key: place for place, key in enumerate(self.keys)}
+        if len(self.stakes) != len(members) or not all(self.stakes.values()):
+            raise ValueError("a committee's members need distinct keys and positive stakes")
+        self._running_totals = list(accumulate(self.stakes.values()))
+        self.total = self._running_totals[-1]
+        self.certificate = certify_async(len(members), terms.max_faulty, terms.bits)
+        self.faulty_stake = lying_weight(self.total, terms.max_faulty)
+        self.finalize_stake = math.floor(self.total * (Fraction(1, 2) + Fraction(repr(terms.max_faulty))))
+        """The most stake that is not strictly more than ½ + max-faulty."""
+        self._orders: dict[int, ProposerOrder] = {}
 
-    def stake(self, validators: Iterable[int]) -> int:
-        return sum(self.stakes[validator] for validator in validators)
+    def stake(self, keys: Iterable[bytes]) -> int:
+        """Of distinct keys. One that is not a member's has none."""
+        return sum(self.stakes.get(key, 0) for key in keys)
 
-    def includes_honest(self, validators: set[int]) -> bool:
-        """Whether these have strictly more than max-faulty of the stake (step 9)."""
-        return self.stake(validators) > self.faulty_stake
+    def includes_honest(self, stake: int) -> bool:
+        """Whether this is strictly more than max-faulty of the stake."""
+        return stake > self.faulty_stake
 
-    def proposers(self, height: int) -> list[int]:
-        """Every validator, in the order of their turns: drawn by stake, without replacement (step 8)."""
-        left, stake_left, order = dict(enumerate(self.stakes)), self.total, []
-        while left:
-            ticket = int.from_bytes(sha512(self._seed(b"proposer", height, len(left))).digest()) % stake_left
-            for validator, stake in left.items():
-                ticket -= stake
-                if ticket < 0:
-                    order.append(validator)
-                    break
-            stake_left -= left.pop(order[-1])
-        return order
+    def sample(self, draws: int, random_bits: RandomBits) -> dict[bytes, int]:
+        """Draws by stake, with replacement: how many each validator stands for."""
+        keys, totals, total = self.keys, self._running_totals, self.total
+        return Counter([keys[bisect_right(totals, random_below(total, random_bits))] for _ in range(draws)])
 
-    def guide(self, height: int, round: int) -> int:
-        """Each validator guides for two rounds of a lap, in an order that every lap reshuffles (step 5)."""
-        lap, place = divmod(round // _ROUNDS_PER_GUIDE, len(self.stakes))
-        seed = self._seed(b"guide", height, lap)
-        return sorted(range(len(self.stakes)), key=lambda v: sha256(seed + bytes([v])).digest())[place]
+    def guide(self, height: int, slot: int) -> bytes:
+        return self.keys[bisect_right(self._running_totals, self.ticket(b"guide", height, slot) % self.total)]
 
-    def _seed(self, purpose: bytes, height: int, number: int) -> bytes:
-        return purpose + self.chain + height.to_bytes(8) + number.to_bytes(8)
+    def proposers(self, height: int) -> "ProposerOrder":
+        if height not in self._orders:
+            if len(self._orders) >= _ORDERS_KEPT:
+                del self._orders[next(iter(self._orders))]
+            self._orders[height] = ProposerOrder(self, height)
+        return self._orders[height]
+
+    def ticket(self, purpose: bytes, height: int, number: int) -> int:
+        """512 public bits that every validator works out alike."""
+        seed = purpose + self.terms.chain + height.to_bytes(8) + number.to_bytes(8)
+        return int.from_bytes(sha512(seed).digest())
+
+    def stake_between(self, start: int, end: int) -> int:
+        """Of the members from place `start` up to, and not including, `end`."""
+        return self._running_totals[end - 1] - (self._running_totals[start - 1] if start else 0)
+
+
+class ProposerOrder:
+    """Every member in the order of their turns at one height: drawn by stake, without replacement.
+
+    Ranks are drawn only when asked for, in log n steps each. The stake that is gone from the draw is kept
+    in a sparse Fenwick tree.
+    """
+
+    def __init__(self, committee: Committee, height: int) -> None:
+        self._committee = committee
+        self._height = height
+        self._order: list[bytes] = []
+        self._gone: Counter[int] = Counter()
+        self._stake_left = committee.total
+
+    def __getitem__(self, rank: int) -> bytes:
+        if rank >= len(self._committee.keys):
+            raise IndexError(rank)
+        while rank >= len(self._order):
+            self._draw()
+        return self._order[rank]
+
+    def _draw(self) -> None:
+        committee, count = self._committee, len(self._committee.keys)
+        ticket = committee.ticket(b"proposer", self._height, count - len(self._order)) % self._stake_left
+        place = 0
+        for level in reversed(range(count.bit_length())):
+            end = place + (1 << level)
+            if end <= count and (stake := committee.stake_between(place, end) - self._gone[end]) <= ticket:
+                place, ticket = end, ticket - stake
+        self._order.append(committee.keys[place])
+        stake = committee.stakes[committee.keys[place]]
+        self._stake_left -= stake
+        node = place + 1
+        while node <= count:
+            self._gone[node] += stake
+            node += node & -node

@@ -1,28 +1,34 @@
-"""What validators say to each other, its limits, and its form on the wire."""
+"""What validators say to each other, and its limits. A message is one MessagePack array, led by its tag."""
 
-from collections.abc import Iterator
+from enum import IntEnum
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta
 
-VERSION = 1
-MAX_VALIDATORS = 128
+VERSION = 2
+MAX_VALIDATORS = 2000
 MAX_TRANSACTION_BYTES = 64 * 1024
 MAX_BLOCK_BYTES = 1024 * 1024
 MAX_BLOCK_TRANSACTIONS = 5000
 MAX_RUN = 256
-"""The most final hashes, or blocks, in one message."""
-MAX_FRAME_BYTES = MAX_BLOCK_BYTES + 128 * 1024
-"""A full block, or a run of blocks as large, with room for their encoding."""
+"""The most final hashes, blocks or offered ids in one message."""
+MAX_MESSAGE_BYTES = 6 * 1024 * 1024
+"""A full block that also names the largest set, with all of its signatures."""
 
-_HEADER_BYTES = 5
-
+Key = Annotated[bytes, Meta(min_length=32, max_length=32)]
+"""A raw Ed25519 public key. It is a validator's identity."""
 Hash = Annotated[bytes, Meta(min_length=32, max_length=32)]
+Token = Annotated[bytes, Meta(min_length=16, max_length=16)]
+"""128 random bits, so that no restart uses one again."""
+SignatureBytes = Annotated[bytes, Meta(min_length=64, max_length=64)]
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Height = Annotated[int, Meta(ge=1, le=2**62)]
 Transaction = Annotated[bytes, Meta(min_length=1, max_length=MAX_TRANSACTION_BYTES)]
-TransactionList = Annotated[tuple[Transaction, ...], Meta(min_length=1, max_length=MAX_BLOCK_TRANSACTIONS)]
+TransactionList = Annotated[tuple[Transaction, ...], Meta(max_length=MAX_BLOCK_TRANSACTIONS)]
+Hashes = Annotated[tuple[Hash, ...], Meta(min_length=1, max_length=MAX_RUN)]
+
+NO_HASH = bytes(32)
 
 
 class PeerError(Exception):
@@ -33,104 +39,275 @@ class Record(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields
     """Encoded as an array of its fields, so their order is part of the format."""
 
 
+class Member(Record, frozen=True):
+    """One seat of a validator set. The protocol reads its key and stake, and the rest is for hosts."""
+
+    key: Key
+    stake_bytes: Annotated[bytes, Meta(min_length=1, max_length=128)]
+    """Big-endian with no leading zero, because real stakes pass the 64 bits of MessagePack."""
+    name: Annotated[str, Meta(max_length=256)] = ""
+    address: Annotated[str, Meta(max_length=300)] = ""
+    certificate: Annotated[bytes, Meta(max_length=1024)] = b""
+    """DER."""
+
+    @classmethod
+    def of(
+        cls, key: bytes, stake: int, name: str = "", address: str = "", certificate: bytes = b""
+    ) -> "Member":
+        return cls(key, stake.to_bytes((stake.bit_length() + 7) // 8), name, address, certificate)
+
+    @property
+    def stake(self) -> int:
+        return int.from_bytes(self.stake_bytes)
+
+
+class Signature(Record, frozen=True):
+    key: Key
+    value: SignatureBytes
+
+
+Signatures = Annotated[tuple[Signature, ...], Meta(max_length=MAX_VALIDATORS)]
+
+
+class Change(Record, frozen=True, tag=1):
+    """A whole new set, approved by the one that it replaces.
+
+    It has a field of its own in a block, so no transaction's bytes can ever be taken for one.
+    """
+
+    chain: Hash
+    replaces: Count
+    members: Annotated[tuple[Member, ...], Meta(min_length=1, max_length=MAX_VALIDATORS)]
+    approvals: Signatures
+
+
 class Block(Record, frozen=True):
     height: Height
     parent: Hash
-    proposer: Count
+    proposer: Key
+    history: Hash
+    """The Merkle root of the hashes of all earlier blocks."""
     transactions: TransactionList
-    signature: Annotated[bytes, Meta(min_length=64, max_length=64)]
+    signature: SignatureBytes
+    change: Change | None = None
+    handover: Signatures = ()
+    """In the first block of a new set, the old set's seal on the parent. So the chain never loses it."""
+    place: Count | None = None
+    """Only in a block of version 1, whose hash has the proposer's place in the genesis and no history."""
+    pruned_ids: Annotated[bytes, Meta(max_length=32 * MAX_BLOCK_TRANSACTIONS)] = b""
+    """The joined ids of the transactions, which stand in for them after pruning."""
 
 
-class Answer(Record, frozen=True):
-    """Nothing, leaning to a block, or holding it (step 2). The answer "final" travels as `Finals`."""
+class Header(Record, frozen=True):
+    """All that the hash of a block of version 2 is made from, besides the chain's id."""
 
+    height: Height
+    parent: Hash
+    proposer: Key
+    history: Hash
+    count: Count
+    root: Hash
+    """The Merkle root of the `count` transactions' ids."""
+    next_set: Hash
+    """The digest of the set that takes over at the next height, or `NO_HASH`."""
+    witnesses: Hash
+    """The digest of the change's approvals and of the handover."""
+
+
+class Stance(IntEnum):
+    LEANING = 1
+    HOLDING = 2
+    DOUBTING = 3
+    FINAL = 4
+
+
+class Query(Record, frozen=True, tag=2):
+    """Asks for an answer, now and whenever it changes. `block` is the asker's own, as a hint to fetch it."""
+
+    height: Height
+    poll: Token
     block: Hash | None = None
-    holding: bool = False
 
 
-NOTHING = Answer()
-
-
-class Hello(Record, frozen=True, tag=0):
-    """The first frame each way. It binds all that follows on the link to one chain."""
-
-    chain: Hash
-
-
-class Query(Record, frozen=True, tag=1):
-    """Asks for a peer's answer in this round, and is the sender's own reply to that same question.
-
-    Every validator asks every other, so one message each way does the work of two.
-    """
+class Reply(Record, frozen=True, tag=3):
+    """An answer. Only a hold has a number and an age, in microseconds."""
 
     height: Height
-    round: Count
-    answer: Answer
+    poll: Token
+    stance: Stance
+    block: Hash
+    hold: Token | None = None
+    age: Count = 0
 
 
-class Finals(Record, frozen=True, tag=2):
-    """The hashes of the sender's final blocks, from `height` up. Each is its answer for any round."""
+class Advice(Record, frozen=True, tag=4):
+    """The block that a slot's guide tells leaners to turn to."""
 
     height: Height
-    hashes: Annotated[tuple[Hash, ...], Meta(min_length=1, max_length=MAX_RUN)]
+    slot: Count
+    block: Hash
 
 
-class Fetch(Record, frozen=True, tag=3):
-    """Asks for a block. A peer that has this height final sends a run of final blocks from it."""
+class Proposal(Record, frozen=True, tag=5):
+    block: Block
+    relay: bool = False
+    """Whether the receiver passes it down the proposer's tree."""
+
+
+class Notice(Record, frozen=True, tag=6):
+    """From the proposer of a relayed block to everyone, so that those whom no relay serves fetch it."""
 
     height: Height
     block: Hash
 
 
-class Blocks(Record, frozen=True, tag=4):
-    """A proposal, or the reply to a `Fetch`."""
+class Fetch(Record, frozen=True, tag=7):
+    """Asks for a block, and for any final ones after it up to `until`.
+
+    With no `block`, it asks for final blocks with an anchor that proves them.
+    """
+
+    height: Height
+    block: Hash | None
+    until: Height
+    bare: bool = False
+    """Whether pruned blocks will do."""
+
+
+class Seal(Record, frozen=True, tag=8):
+    """Signatures that a block is final. Those of more than max-faulty of its set prove that it is."""
+
+    set_number: Count
+    height: Height
+    block: Hash
+    signatures: Signatures
+
+
+class Anchor(Record, frozen=True):
+    """Proves a block final. Either the seal is on it, or `path` leads to the sealed header's history."""
+
+    seal: Seal
+    header: Header | None = None
+    path: Annotated[tuple[Hash, ...], Meta(max_length=64)] = ()
+
+
+class Blocks(Record, frozen=True, tag=9):
+    """The reply to a `Fetch`: consecutive blocks, and the anchor of the last if one was asked for."""
 
     blocks: Annotated[tuple[Block, ...], Meta(min_length=1, max_length=MAX_RUN)]
+    anchor: Anchor | None = None
 
 
-class Transactions(Record, frozen=True, tag=5):
-    """Transactions from the sender's own clients."""
+class Missing(Record, frozen=True, tag=10):
+    """The reply to a `Fetch` that cannot be served."""
 
+    height: Height
+    block: Hash | None
+    pruned: bool = False
+
+
+class Tip(Record, frozen=True, tag=11):
+    """The sender's last final height. A peer that has more replies with `Finals`."""
+
+    height: Count
+    following: bool = False
+    """Whether the sender casts no votes, and wants to be told of each final block."""
+
+
+class Finals(Record, frozen=True, tag=12):
+    """The hashes of the sender's final blocks from `height` up, and its last final height."""
+
+    height: Height
+    hashes: Hashes
+    tip: Height
+
+
+class SealRequest(Record, frozen=True, tag=13):
+    height: Height
+
+
+class Transactions(Record, frozen=True, tag=14):
     transactions: TransactionList
 
 
-Message = Hello | Query | Finals | Fetch | Blocks | Transactions
+class Offer(Record, frozen=True, tag=15):
+    """The ids of transactions that have waited long. The receiver asks for those that it lacks."""
 
-_encoder = msgspec.msgpack.Encoder()
+    ids: Hashes
+
+
+class Want(Record, frozen=True, tag=16):
+    ids: Hashes
+
+
+class Nudge(Record, frozen=True, tag=17):
+    """A recovering validator needs this height decided, even with an empty block."""
+
+    height: Height
+
+
+class HeightQuestion(Record, frozen=True, tag=18):
+    """From a recovering validator: what is your last final height?"""
+
+    token: Token
+
+
+class HeightAnswer(Record, frozen=True, tag=19):
+    token: Token
+    height: Count
+
+
+Message = (
+    Change
+    | Query
+    | Reply
+    | Advice
+    | Proposal
+    | Notice
+    | Fetch
+    | Seal
+    | Blocks
+    | Missing
+    | Tip
+    | Finals
+    | SealRequest
+    | Transactions
+    | Offer
+    | Want
+    | Nudge
+    | HeightQuestion
+    | HeightAnswer
+)
+
+
+class Lane(IntEnum):
+    """A link keeps the order within a lane, and never makes a lane wait behind a later one."""
+
+    VOTES = 0
+    BLOCKS = 1
+    POOL = 2
+
+
+_LANES: dict[type, Lane] = {
+    Proposal: Lane.BLOCKS,
+    Blocks: Lane.BLOCKS,
+    Seal: Lane.BLOCKS,
+    Change: Lane.POOL,
+    Transactions: Lane.POOL,
+    # An offer stays behind the transactions that it names, or a slow link would be asked for them again.
+    Offer: Lane.POOL,
+    Want: Lane.POOL,
+}
 _decoder: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(Message)
+encode = msgspec.msgpack.Encoder().encode
 
 
-def encode_frame(message: Message) -> bytes:
-    """One byte of version, four of length, and the message as MessagePack."""
-    body = _encoder.encode(message)
-    if len(body) > MAX_FRAME_BYTES:
-        raise ValueError(f"a frame of {len(body):,} bytes is over the limit")
-    return bytes([VERSION]) + len(body).to_bytes(4) + body
+def lane(message: Message) -> Lane:
+    return _LANES.get(type(message), Lane.VOTES)
 
 
-class FrameReader:
-    """Cuts a stream into messages. A bad header is refused before any of its body is waited for."""
-
-    def __init__(self) -> None:
-        self._buffer = bytearray()
-
-    def feed(self, data: bytes) -> None:
-        self._buffer += data
-
-    def __iter__(self) -> Iterator[Message]:
-        """The whole messages so far. Raises `PeerError`, after which the stream is of no use."""
-        while len(self._buffer) >= _HEADER_BYTES:
-            version, size = self._buffer[0], int.from_bytes(self._buffer[1:_HEADER_BYTES])
-            if version != VERSION:
-                raise PeerError(f"it speaks version {version} of the protocol, not {VERSION}")
-            if size > MAX_FRAME_BYTES:
-                raise PeerError(f"a frame of {size:,} bytes is over the limit of {MAX_FRAME_BYTES:,}")
-            end = _HEADER_BYTES + size
-            if len(self._buffer) < end:
-                return
-            try:
-                message = _decoder.decode(self._buffer[_HEADER_BYTES:end])
-            except msgspec.DecodeError as error:
-                raise PeerError(f"a malformed frame: {error}") from None
-            del self._buffer[:end]
-            yield message
+def decode(data: bytes | bytearray | memoryview) -> Message:
+    try:
+        return _decoder.decode(data)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise PeerError(f"a malformed message: {error}") from None

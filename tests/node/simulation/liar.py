@@ -2,8 +2,8 @@
 
 import msgspec
 
-from snowray.protocol.blocks import sign_block
-from snowray.protocol.messages import Answer, Blocks, Fetch, Finals, Query
+from snowray.node.rounds.blocks import sign_block
+from snowray.node.rounds.messages import Answer, Blocks, Fetch, Finals, Query
 from tests.node.simulation.parts import key
 
 TACTICS = ("silent", "flatter", "oppose", "random", "sides", "tease")

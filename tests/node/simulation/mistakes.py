@@ -1,10 +1,10 @@
 """Seven plausible mistakes, each of which lets the chain fork. Each function patches one in."""
 
-from snowray.protocol.ballot import Ballot
-from snowray.protocol.committee import Committee
-from snowray.protocol.machine import Machine
-from snowray.protocol.messages import Answer, Query
-from snowray.protocol.poll import Poll
+from snowray.node.rounds.ballot import Ballot
+from snowray.node.rounds.committee import Committee
+from snowray.node.rounds.machine import Machine
+from snowray.node.rounds.messages import Answer, Query
+from snowray.node.rounds.poll import Poll
 
 
 def answer_with_the_current_value(patch):

@@ -5,8 +5,8 @@ A fork takes a rare schedule. So the steps of the proof are checked too, since e
 
 from collections import defaultdict
 
-from snowray.protocol.blocks import hash_block, is_well_formed
-from snowray.protocol.messages import Answer, Finals, Query
+from snowray.node.rounds.blocks import hash_block, is_well_formed
+from snowray.node.rounds.messages import Answer, Finals, Query
 
 
 class ViolationError(AssertionError):

@@ -6,7 +6,7 @@ from hashlib import sha256
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from snowray.node.genesis import live_certificate
-from snowray.protocol.committee import Committee
+from snowray.node.rounds.committee import Committee
 
 
 @cache

@@ -10,8 +10,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import count
 
-from snowray.protocol.machine import Machine
-from snowray.protocol.messages import Blocks, Query
+from snowray.node.rounds.machine import Machine
+from snowray.node.rounds.messages import Blocks, Query
 from tests.node.simulation.liar import TACTICS, Liars
 from tests.node.simulation.observer import Observer, ViolationError
 from tests.node.simulation.parts import Disk, by_id, committee_of, key

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from snowray.protocol.blocks import Hashed
+from snowray.node.rounds.blocks import Hashed
 
 TURN_ROUNDS = 5
 """The rounds that each proposer has before the next may propose (step 8)."""

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from snowray.protocol.committee import Committee
-from snowray.protocol.messages import Finals
+from snowray.node.rounds.committee import Committee
+from snowray.node.rounds.messages import Finals
 
 _RETRY_TICKS = 3
 

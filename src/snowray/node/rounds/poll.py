@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Container, Mapping
 
-from snowray.protocol.committee import Committee
-from snowray.protocol.messages import NOTHING, Answer
+from snowray.node.rounds.committee import Committee
+from snowray.node.rounds.messages import NOTHING, Answer
 
 RandomBits = Callable[[int], int]
 """Returns that many fresh, secret, uniform bits."""

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from snowray.protocol.committee import Committee
-from snowray.protocol.messages import MAX_BLOCK_BYTES, Block
+from snowray.node.rounds.committee import Committee
+from snowray.node.rounds.messages import MAX_BLOCK_BYTES, Block
 
 # The key also signs TLS handshakes, which start differently.
 _DOMAIN = b"snowray block 1\0"

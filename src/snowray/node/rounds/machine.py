@@ -14,8 +14,8 @@ from typing import NamedTuple, Protocol
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from snowray.finality.rules.ray import Ray
-from snowray.protocol.ballot import Ballot, PollRecord
-from snowray.protocol.blocks import (
+from snowray.node.rounds.ballot import Ballot, PollRecord
+from snowray.node.rounds.blocks import (
     Hashed,
     hash_block,
     is_well_formed,
@@ -23,10 +23,10 @@ from snowray.protocol.blocks import (
     sign_block,
     transaction_ids,
 )
-from snowray.protocol.candidates import Candidates
-from snowray.protocol.catchup import Fetcher, Reports, by_block
-from snowray.protocol.committee import Committee
-from snowray.protocol.messages import (
+from snowray.node.rounds.candidates import Candidates
+from snowray.node.rounds.catchup import Fetcher, Reports, by_block
+from snowray.node.rounds.committee import Committee
+from snowray.node.rounds.messages import (
     MAX_BLOCK_BYTES,
     MAX_BLOCK_TRANSACTIONS,
     MAX_RUN,
@@ -38,8 +38,8 @@ from snowray.protocol.messages import (
     Query,
     Transactions,
 )
-from snowray.protocol.poll import RandomBits
-from snowray.protocol.pool import Pool, block_sized
+from snowray.node.rounds.poll import RandomBits
+from snowray.node.rounds.pool import Pool, block_sized
 
 EARLY_QUERIES = 16
 """The queries from each peer that can wait for their round."""

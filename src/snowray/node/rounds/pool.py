@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, zip_longest
 
-from snowray.protocol.messages import MAX_BLOCK_BYTES, MAX_BLOCK_TRANSACTIONS
+from snowray.node.rounds.messages import MAX_BLOCK_BYTES, MAX_BLOCK_TRANSACTIONS
 
 POOL_BYTES = 16 * 1024 * 1024
 """The room for a validator's own clients. Its peers share twice as much."""
