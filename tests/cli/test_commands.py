@@ -8,6 +8,7 @@ import pytest
 
 import snowray as library
 from snowray.render.numbers import down, up
+from tests.cli.released.surface import RELEASED, paths
 
 ROOT = Path(__file__).parents[2]
 
@@ -159,7 +160,9 @@ def test_demo(typed):
 
 
 def test_reproduce_reaches_the_verdicts_in_the_docs(typed):
-    claims = typed("reproduce --json").json["claims"]
+    found = typed("reproduce --json").json
+    assert set(RELEASED["fields"]["reproduce"]) <= paths(found)
+    claims = found["claims"]
     documented = re.findall(
         r"\| (holds|in part|does not hold) \|", (ROOT / "docs" / "paper.md").read_text("utf-8"), re.M
     )

@@ -7,7 +7,7 @@ from snowray.design.lockstep.lab import ADVERSARIES, Experiment, Job
 from snowray.design.lockstep.results import quantile
 from snowray.design.lockstep.scenario import Scenario
 from snowray.finality.intervals import exact_interval
-from snowray.inputs.validators import read_stakes
+from snowray.inputs.validators import read_validators
 
 REFERENCE = RuleOptions(k=160)
 
@@ -37,7 +37,7 @@ def test_reference_medians_of_the_papers_rules():
 
 def test_mainnet_medians(data):
     options = RuleOptions(
-        stakes=read_stakes(str(data / "stakes" / "avalanche-mainnet-2026-05-02.json")), k=320
+        stakes=read_validators(data / "stakes" / "avalanche-mainnet-2026-05-02.json").stakes, k=320
     )
     assert medians("ray", options, (0, 0.1, 0.15)) == pytest.approx([3, 10, 39], rel=0.05)
     assert medians("snowflake-plus", options, [0.15]) == pytest.approx([135], rel=0.05)
