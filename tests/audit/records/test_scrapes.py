@@ -62,6 +62,65 @@ def test_the_names_before_the_chain_label(replay):
     assert (chain["chain"], chain["polls"], chain["dissent"]["low"]) == ("X", 100, 0)
 
 
+def old_scrape(polls, started=1.7e9):
+    return f"""avalanche_process_start_time_seconds {started}
+avalanche_C_polls_successful {polls}
+avalanche_C_polls_failed 0
+avalanche_C_benchlist_benched_num 3
+avalanche_P_vm_percent_connected 0.85
+avalanche_P_vm_abort_blks_accepted_count NaN
+avalanche_X_avalanche_polls_successful 4
+avalanche_X_avalanche_polls_failed 4
+avalanche_my_l1_polls_successful {polls // 2}
+avalanche_my_l1_polls_failed 0
+avalanche_my_l1_percent_connected 0.9
+"""
+
+
+def test_older_releases_name_the_bench_and_the_connected_stake_in_their_own_way(replay):
+    chains = replay([old_scrape(10), old_scrape(30)], "--json").json["chains"]
+    assert [(c["chain"], c["polls"], c["benched"], c["connected_stake"]) for c in chains] == [
+        ("C", 20, 3, 0.85),
+        ("my_l1", 10, None, 0.9),
+    ]
+    assert "restarted" in replay([old_scrape(10), old_scrape(30, started=1.8e9)]).err
+
+
+@pytest.mark.parametrize("form", ["{}\n", "{}\r\n", "{}\r", "    {}\n"])
+def test_one_scrape_gives_totals_since_the_start_and_says_so(replay, form):
+    text = "".join(map(form.format, scrape(900, 100, 40).splitlines()))
+    found = replay([text], "--json").json
+    assert (found["since_start"], found["chains"][0]["polls"], found["chains"][0]["failed"]) == (
+        True,
+        1000,
+        100,
+    )
+    assert "totals since the node started" in replay([text]).out.splitlines()[-1]
+    assert replay([text, text], "--json").json["since_start"] is False
+
+
+def test_metals_metrics_are_read_and_named(replay):
+    texts = [scrape(5, 1, 1), scrape(105, 3, 9)]
+    metal = replay([text.replace("avalanche_", "metal_") for text in texts], "--json").json
+    assert metal["chains"] == replay(texts, "--json").json["chains"]
+    assert "Metal" in metal["notes"][0]
+
+
+@pytest.mark.parametrize(("connected", "stopped"), [("0.74", True), ("0.75", False)])
+def test_too_little_connected_stake_is_named(replay, connected, stopped):
+    assert ("stops polling" in replay([scrape(9, 0, 1).replace("0.91", connected)]).out) == stopped
+
+
+def test_a_chain_in_only_one_scrape_is_noted(replay):
+    found = replay([scrape(1, 1, 1), scrape(2, 2, 2).replace('"P"', '"new"')], "--json").json
+    assert "chain P, new" in found["notes"][0]
+
+
+def test_the_shared_lone_scrape(snowray, data):
+    ran = snowray("replay", data / "cases" / "one-scrape.txt")
+    assert "totals since the node started. C chain: 113 of 10,000 polls failed" in ran.out
+
+
 def test_a_stall_is_named(replay):
     out = replay([scrape(10, 0, 3), scrape(10, 500, 3)]).out
     assert "500 of 500 polls failed" in out
@@ -86,7 +145,10 @@ def test_the_range_covers_steady_dissent_and_is_narrow(dissent):
 @pytest.mark.parametrize(
     ("texts", "flags", "message"),
     [
-        ([scrape(1, 1, 1)], [], "needs two, not 1"),
+        ([scrape(1, 1, 1)] * 3, [], "one scrape or two, not 3"),
+        (['lux_linear_polls_successful{chain="C"} 5\n'], [], "Lux's node"),
+        (["lux_network_peers 5\n"] * 2, [], "Lux's node"),
+        (["camino_C_polls_successful 5\ncamino_C_polls_failed 5\n"], [], "start with camino_"),
         ([scrape(9, 1, 1), scrape(1, 1, 1)], [], "Pass the earlier scrape first"),
         ([scrape(1, 1, 1), scrape(9, 9, 9, started=1.8e9)], [], "the node restarted"),
         (

@@ -14,10 +14,13 @@ from snowray.audit.records.logs import (
     BlockAdded,
     BlockDecided,
     Damaged,
+    NoPoll,
     PollFinished,
     Quiescence,
+    Started,
     read_events,
 )
+from snowray.audit.records.stops import Stops
 from snowray.errors import InputError
 from snowray.finality.parameters import MAX_K, PUBLISHED_K
 from snowray.finality.samples import Samples
@@ -28,6 +31,11 @@ REMEMBERED_BLOCKS = 4096
 REMEMBERED_VALIDATORS = 10_000
 RECENT_POLLS = 100
 _POINTS = 400
+LOG_LEVEL_ADVICE = (
+    "The default log level, info, leaves them out: set --log-level=debug on avalanchego v1.14.2 or later, "
+    "and --log-level=verbo before that. Then replay the chain's own file, such as C.log. An idle chain makes "
+    "no polls"
+)
 
 Relation = Literal["agreeing", "ancestor", "conflicting", "unplaced"]
 
@@ -129,6 +137,7 @@ class ChainLog:
         self.most_draws = 0
         self.waited_on: Counter[str] = Counter()
         self.idle = False
+        self.stops = Stops()
         self.tree = BlockTree()
         self._given_k = k
         self._marks = [Draws(), Draws()]
@@ -144,6 +153,8 @@ class ChainLog:
         return self.draws.polls + self.outlived
 
     def record(self, poll: PollFinished) -> None:
+        if self.stops.last:
+            self.stops.end()
         if self.idle:
             self.outlived += 1
             return
@@ -183,6 +194,7 @@ class LogSummary:
     _chains: dict[str, ChainLog] = field(default_factory=dict)
 
     def read(self, source: str, lines: Iterator[str], on_poll: Callable[[ChainLog], None]) -> None:
+        """`on_poll` is called after each poll, and after each refusal to send one."""
         try:
             for event in read_events(lines):
                 if isinstance(event, Damaged):
@@ -201,23 +213,25 @@ class LogSummary:
                 elif isinstance(event, BlockDecided):
                     chain.accepted += event.accepted
                     chain.rejected += not event.accepted
+                    chain.stops.end()
+                elif isinstance(event, NoPoll):
+                    chain.stops.add(event)
+                    on_poll(chain)
+                elif isinstance(event, Started):
+                    chain.stops.end(by_restart=True)
         except CutShortError as error:
             self.notes.append(f"{error}. The lines before the cut are counted.")
 
     def finish(self) -> list[ChainLog]:
-        """The chains that had polls, the busiest first."""
-        chains = [chain for chain in self._chains.values() if chain.polls]
+        """The chains that had polls or refused to send them, the busiest first."""
+        chains = [chain for chain in self._chains.values() if chain.polls or chain.stops.last]
         if any(chain.name for chain in chains):
             # Among named chains, a poll with no name has lost the start of its line.
             self.damaged += sum(chain.polls for chain in chains if not chain.name)
             chains = [chain for chain in chains if chain.name]
         if not chains:
             cut = f" ({self.damaged:,} are cut or damaged)" if self.damaged else ""
-            raise InputError(
-                f"the log has no whole 'poll finished' lines{cut}. The default log level, info, leaves them "
-                "out: set --log-level=debug on avalanchego v1.14.2 or later, and --log-level=verbo before "
-                "that. Then replay the chain's own file, such as C.log. An idle chain makes no polls"
-            )
+            raise InputError(f"the log has no whole 'poll finished' lines{cut}. {LOG_LEVEL_ADVICE}")
         return sorted(chains, key=lambda chain: -chain.polls)
 
     def _chain(self, name: str) -> ChainLog:

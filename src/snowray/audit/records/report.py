@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from snowray.audit.records.log_summary import ChainLog, Draws, LogSummary, Range
-from snowray.audit.records.scrape_summary import ChainActivity
-from snowray.render.content import Report, Section, Table, printable
+from snowray.audit.records.log_summary import LOG_LEVEL_ADVICE, ChainLog, Draws, LogSummary, Range
+from snowray.audit.records.scrape_summary import ChainActivity, ScrapeSummary
+from snowray.render.content import Block, Report, Section, Severity, Table, Verdict, printable
 from snowray.render.numbers import counted, percent, percent_down, percent_up, up
 
 if TYPE_CHECKING:
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 _SLOWEST = 5
 _PLOTTED_CHAINS = 4
+_STOPPED = Verdict(Severity.SERIOUS, "Stalled")
 _LIARS = (
     "Low dissent is no reason to assume fewer liars or to lower max-faulty: a faulty validator that votes "
     "along is invisible until it strikes."
@@ -57,9 +58,11 @@ def _log_notes(summary: LogSummary, chains: Sequence[ChainLog]) -> list[str]:
     notes = list(summary.notes)
     if summary.damaged:
         notes.append(f"Left out as cut or damaged: {counted(summary.damaged, 'poll line')}.")
+    if not any(chain.polls or chain.stops.ongoing for chain in chains):
+        notes.append(f"The log has no polls, so it says nothing of dissent. {LOG_LEVEL_ADVICE}.")
     for chain in chains:
         name = _chain_name(chain.name)
-        if summary.k is None:
+        if summary.k is None and chain.polls:
             notes.append(
                 f"{name}: k is taken as {chain.k}, and its largest poll shows {chain.most_draws} draws. "
                 "Dropped draws are the rest of k, so pass --k if yours differs."
@@ -90,6 +93,7 @@ def log_fields(summary: LogSummary, chains: Sequence[ChainLog]) -> dict[str, obj
                 "accepted": chain.accepted,
                 "rejected": chain.rejected,
                 "waited_on": dict(chain.waited_on.most_common(_SLOWEST)),
+                **chain.stops.fields(),
             }
             for chain in chains
         ],
@@ -115,7 +119,7 @@ def _log_section(chain: ChainLog) -> Section:
     stretches = [("All", draws)]
     if (recent := chain.recent()).polls < draws.polls:
         stretches.append((f"Last {recent.polls}", recent))
-    blocks: list[str | Table] = [
+    blocks: list[Block] = [
         Table(
             ["Draws", "Count", "Share", "Meaning"],
             [[name, f"{n:,}", percent(n / (k * draws.polls)), meaning] for name, n, meaning in fates],
@@ -136,6 +140,8 @@ def _log_section(chain: ChainLog) -> Section:
 
 def log_line(chain: ChainLog) -> str:
     """The chain's latest polls, for a stream."""
+    if chain.stops.ongoing:
+        return printable(chain.stops.sentence(_chain_name(chain.name)))
     recent = chain.recent()
     span = _span(recent.dissent(chain.k) if recent.polls else None)
     name = printable(_chain_name(chain.name))
@@ -156,14 +162,16 @@ def _log_answer(chain: ChainLog, *, k_given: bool) -> str:
 
 def log_report(summary: LogSummary, chains: Sequence[ChainLog]) -> Report:
     answers = [_log_answer(chain, k_given=summary.k is not None) for chain in chains if chain.draws.polls]
+    answers += [chain.stops.sentence(_chain_name(chain.name)) for chain in chains if chain.stops.last]
+    findings = [found for chain in chains if (found := chain.stops.finding(_chain_name(chain.name)))]
+    sections = [Section("When no polls were sent", findings)] if findings else []
+    if polled := [chain for chain in chains if chain.polls]:
+        sections += [*map(_log_section, polled), Section("What this assumes", [_LOG_ASSUMPTION, _LIARS])]
     return Report(
         "Polls in the node's log",
         " ".join(answers) or "No poll was about an undecided block, so the log says nothing of dissent.",
-        [
-            *map(_log_section, chains),
-            Section("What this assumes", [_LOG_ASSUMPTION, _LIARS]),
-            Section("Notes", _log_notes(summary, chains)),
-        ],
+        [*sections, Section("Notes", _log_notes(summary, chains))],
+        _STOPPED if any(chain.stops.ongoing for chain in chains) else None,
     )
 
 
@@ -189,33 +197,43 @@ def log_figure(chains: Sequence[ChainLog]) -> "Figure":
             plot.stairs(above, edges, baseline=below, fill=True, color=colour, label=label)
             below = above
         # An L1's chain is named by its id, which has about 50 characters.
-        plot.set_title(printable(_chain_name(chain.name)), fontsize=12 if len(chain.name) < 30 else 9)
+        title = printable(_chain_name(chain.name)) + (": polling has stopped" if chain.stops.ongoing else "")
+        if not history:
+            plot.text(0.5, 0.5, "No poll to show", ha="center", va="center", transform=plot.transAxes)
+        plot.set_title(title, fontsize=12 if len(chain.name) < 30 else 9)
         plot.set(xlabel="Poll", ylabel="Draws not known to agree", ylim=(0, None))
         plot.yaxis.set_major_formatter(PercentFormatter(1))
         plot.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         plot.xaxis.set_major_formatter("{x:,.0f}")
-    figure.legend(*plots[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
+    handles, labels = plots[0].get_legend_handles_labels()
+    if handles:
+        figure.legend(handles, labels, loc="outside lower center", ncols=2, frameon=False)
     return figure
 
 
-def _scrape_assumption(k: int, alpha: int, delta: float) -> str:
-    return (
+def _scrape_assumption(summary: ScrapeSummary) -> str:
+    totals = (
+        "One scrape holds totals since the node started, so it can hide a recent change. For what is "
+        "happening now, save a second a few minutes later, and give both. "
+    )
+    return (totals if summary.since_start else "") + (
         f"Metrics count polls, not draws. The range is an indicator: the steady dissent that fits the failed "
-        f"polls at {percent_down(1 - delta)} confidence, if k = {k} and alphaPreference = {alpha} (--k, "
-        "--alpha-preference), polls are independent and total weight is far above k. Silence and lag count "
-        "as dissent, and so can a poll that outlives its block. A poll can succeed on an ancestor while its "
-        "descendants are split, and success is not alphaConfidence."
+        f"polls at {percent_down(1 - summary.delta)} confidence, if k = {summary.k} and alphaPreference = "
+        f"{summary.alpha_preference} (--k, --alpha-preference), polls are independent and total weight is "
+        "far above k. Silence and lag count as dissent, and so can a poll that outlives its block. A poll "
+        "can succeed on an ancestor while its descendants are split, and success is not alphaConfidence."
     )
 
 
-def scrape_fields(chains: Sequence[ChainActivity], k: int, alpha: int, delta: float) -> dict[str, object]:
+def scrape_fields(summary: ScrapeSummary) -> dict[str, object]:
     return {
         "source": "scrapes",
-        "polls": sum(chain.polls for chain in chains),
+        "since_start": summary.since_start,
+        "polls": sum(chain.polls for chain in summary.chains),
         **_NOT_REPLAYED,
-        "chains": [{**vars(chain), "dissent": _span_fields(chain.dissent)} for chain in chains],
-        "assumption": _scrape_assumption(k, alpha, delta),
-        "notes": [_LIARS],
+        "chains": [{**vars(chain), "dissent": _span_fields(chain.dissent)} for chain in summary.chains],
+        "assumption": _scrape_assumption(summary),
+        "notes": [*summary.notes, *_scrape_stops(summary), _LIARS],
     }
 
 
@@ -250,12 +268,26 @@ def _scrape_answer(chain: ChainActivity) -> str:
     )
 
 
-def scrape_report(chains: Sequence[ChainActivity], k: int, alpha: int, delta: float) -> Report:
+def _scrape_stops(summary: ScrapeSummary) -> list[str]:
+    """A node needs alphaConfidence/k of the stake, and alphaPreference is the least that this can be."""
+    return [
+        f"{_chain_name(chain.chain)}: only {percent_down(chain.connected_stake)} of the stake is connected, "
+        f"which is below {summary.alpha_preference}/{summary.k}. From v1.11.12 a node then stops polling."
+        for chain in summary.chains
+        if chain.connected_stake is not None and chain.connected_stake < summary.alpha_preference / summary.k
+    ]
+
+
+def scrape_report(summary: ScrapeSummary) -> Report:
+    opening = ["These are totals since the node started."] if summary.since_start else []
+    stops = _scrape_stops(summary)
     return Report(
-        "Polls between the two scrapes",
-        " ".join(map(_scrape_answer, chains)),
+        "Polls since the node started" if summary.since_start else "Polls between the two scrapes",
+        " ".join([*opening, *map(_scrape_answer, summary.chains), *stops]),
         [
-            *map(_scrape_section, chains),
-            Section("What this assumes", [_scrape_assumption(k, alpha, delta), _LIARS]),
+            *map(_scrape_section, summary.chains),
+            Section("What this assumes", [_scrape_assumption(summary), _LIARS]),
+            Section("Notes", summary.notes),
         ],
+        Verdict(Severity.SERIOUS, "Stalled") if stops else None,
     )

@@ -1,14 +1,14 @@
 """Replay a node's own records: tell its logs and scrapes by their lines, and sum them up."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from snowray.audit.records import report as shown
 from snowray.audit.records.log_summary import ChainLog, LogSummary
 from snowray.audit.records.logs import POLL_FINISHED, log_time
-from snowray.audit.records.scrape_summary import ChainActivity, compare_scrapes
+from snowray.audit.records.scrape_summary import ScrapeSummary, chain_activity, scrape_notes
 from snowray.audit.records.scrapes import SCRAPE_LINE, read_scrape
 from snowray.errors import InputError
 from snowray.finality import parameters
@@ -67,7 +67,7 @@ class LogReplay:
     """What a node's logs show of each chain, the busiest first."""
 
     chains: Sequence[ChainLog]
-    _summary: LogSummary
+    _summary: LogSummary = field(repr=False)
 
     def fields(self) -> dict[str, object]:
         """The object that `--json` prints."""
@@ -80,21 +80,15 @@ class LogReplay:
         return shown.log_figure(self.chains)
 
 
-@dataclass(frozen=True)
-class ScrapeReplay:
-    """What a node's metrics show of each chain, the busiest first. It has no plot."""
-
-    chains: Sequence[ChainActivity]
-    k: int
-    alpha_preference: int
-    delta: float
+class ScrapeReplay(ScrapeSummary):
+    """What a node's metrics show of each chain. It has no plot."""
 
     def fields(self) -> dict[str, object]:
         """The object that `--json` prints."""
-        return shown.scrape_fields(self.chains, self.k, self.alpha_preference, self.delta)
+        return shown.scrape_fields(self)
 
     def report(self) -> Report:
-        return shown.scrape_report(self.chains, self.k, self.alpha_preference, self.delta)
+        return shown.scrape_report(self)
 
 
 def replay_logs(
@@ -130,12 +124,9 @@ def replay_scrapes(
     alpha_preference: int | None = None,
     delta: float | None = None,
 ) -> ScrapeReplay:
-    """Two scrapes, the earlier first, give what happened between them. One gives totals since the start.
-
-    Any other number is refused here.
-    """
-    if len(scrapes) != 2:
-        raise InputError(f"replay needs two, not {len(scrapes)}")
+    """Two scrapes, the earlier first, give what happened between them. One gives totals since the start."""
+    if len(scrapes) not in (1, 2):
+        raise InputError(f"replay takes one scrape or two, not {len(scrapes)}. Give the first and the last")
     k = parameters.PUBLISHED_K if k is None else parameters.check_k(k)
     if alpha_preference is None and k != parameters.PUBLISHED_K:
         raise InputError(
@@ -144,5 +135,6 @@ def replay_scrapes(
     alpha = _STOCK_ALPHA if alpha_preference is None else alpha_preference
     alpha = parameters.check_quorum("alpha-preference", alpha, k)
     delta = parameters.FORECAST_DELTA if delta is None else parameters.check_delta(delta)
-    before, after = (read_scrape(scrape.source, scrape.lines) for scrape in scrapes)
-    return ScrapeReplay(compare_scrapes(before, after, k, alpha, delta), k, alpha, delta)
+    read = [read_scrape(scrape.source, scrape.lines) for scrape in scrapes]
+    chains = chain_activity(read, k, alpha, delta)
+    return ScrapeReplay(chains, len(read) == 1, k, alpha, delta, scrape_notes(read))

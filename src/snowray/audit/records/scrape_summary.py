@@ -1,11 +1,13 @@
-"""What two scrapes of a node's metrics show of its polls between them."""
+"""What a node's metrics show of its polls: between two scrapes, or from its start to one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from snowray.audit.records.log_summary import Range
 from snowray.audit.records.scrapes import Scrape
 from snowray.errors import InputError
 from snowray.finality.intervals import exact_interval
+from snowray.inputs.text import some
 
 _GAUGES = ("blks_processing", "percent_connected", "benched_num")
 _REASON = "poll_count:"
@@ -13,7 +15,7 @@ _REASON = "poll_count:"
 
 @dataclass(frozen=True, kw_only=True)
 class ChainActivity:
-    """One chain between two scrapes. The last three figures are from the later one. None is unreported."""
+    """One chain over that time. The last three figures are as they were at its end. None is unreported."""
 
     chain: str
     polls: int
@@ -29,6 +31,18 @@ class ChainActivity:
     benched: int | None
 
 
+@dataclass(frozen=True)
+class ScrapeSummary:
+    chains: Sequence[ChainActivity]
+    """The busiest first."""
+    since_start: bool
+    """True for one scrape alone, whose counts are totals since the node started."""
+    k: int
+    alpha_preference: int
+    delta: float
+    notes: Sequence[str]
+
+
 def dissent_from_failures(failed: int, polls: int, k: int, alpha: int, delta: float) -> Range:
     """The steady dissent that fits this many polls short of `alpha`. An indicator.
 
@@ -42,22 +56,33 @@ def dissent_from_failures(failed: int, polls: int, k: int, alpha: int, delta: fl
     return Range(*(float(betaincinv(k - alpha + 1, alpha, rate)) for rate in rates))
 
 
-def compare_scrapes(before: Scrape, after: Scrape, k: int, alpha: int, delta: float) -> list[ChainActivity]:
-    """The chains that both scrapes have, the busiest first."""
+def chain_activity(scrapes: Sequence[Scrape], k: int, alpha: int, delta: float) -> list[ChainActivity]:
+    """The chains that each of one or two scrapes has, the busiest first."""
+    counts = scrapes[0].chains if len(scrapes) == 1 else _between(*scrapes)
+    chains = [_activity(chain, metrics, k, alpha, delta) for chain, metrics in counts.items()]
+    return sorted(chains, key=lambda activity: -activity.polls)
+
+
+def scrape_notes(scrapes: Sequence[Scrape]) -> list[str]:
+    notes = []
+    if any(scrape.from_metal for scrape in scrapes):
+        notes.append("These are Metal's metrics. They are read as avalanchego's, of which metalgo is a fork.")
+    if lone := sorted(scrapes[0].chains.keys() ^ scrapes[-1].chains.keys()):
+        notes.append(f"Left out, as only one scrape has it: chain {some(lone)}.")
+    return notes
+
+
+def _between(before: Scrape, after: Scrape) -> dict[str, dict[str, float]]:
     # The start time is worked out afresh at each scrape, and can wobble.
     if before.started and after.started and abs(before.started - after.started) > 2:
         raise InputError(
             f"{before.source} and {after.source} are from different nodes, or the node restarted between "
             "them. Take two scrapes of one run"
         )
-    chains = [
-        _activity(chain, _changes(before, after, chain), k, alpha, delta)
-        for chain in after.chains
-        if chain in before.chains
-    ]
+    chains = {chain: _changes(before, after, chain) for chain in after.chains if chain in before.chains}
     if not chains:
         raise InputError(f"{before.source} and {after.source} have no chain in common")
-    return sorted(chains, key=lambda activity: -activity.polls)
+    return chains
 
 
 def _changes(before: Scrape, after: Scrape, chain: str) -> dict[str, float]:
