@@ -20,9 +20,21 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
 
 
-def test_the_library_examples_run():
+def blocks(language, page):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)
+
+
+def test_the_certify_examples_succeed(snowray, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    lines = [*blocks("sh", "designers.md"), *blocks("sh", "commands.md")]
+    statuses = {snowray(*line.split()[1:]).status for line in lines if line.startswith("snowray certify")}
+    assert statuses == {0}
+
+
+def test_the_library_examples_run(monkeypatch):
+    monkeypatch.chdir(ROOT)
     names = {}
-    for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "library.md").read_text("utf-8"), re.S):
+    for code in (*blocks("python", "designers.md"), *blocks("python", "library.md")):
         exec(code, names)
     assert names["rule"].finalized
     assert names["estimator"].polls == 30

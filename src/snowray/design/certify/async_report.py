@@ -86,6 +86,7 @@ def _guarantee(certificate: AsyncCertificate) -> list[str]:
         f"- At most {percent_down(certificate.max_faulty, 6)} of stake lies, and that set is fixed during "
         "the height. Offline stake does not count as lying.",
         "- Draws are by stake, with replacement, and nobody can foresee them.",
+        "- Replies cannot be forged, and honest validators keep what they have synced to disk.",
         "- No honest validator's clock runs more than 1.1 times as fast as another's.",
         f"- A validator makes at most {MAX_SAMPLES:,} samples for one height, and one test counts at most "
         f"{MAX_RUN_DRAWS:,} draws. The rule keeps these limits itself.",
