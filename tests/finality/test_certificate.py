@@ -16,7 +16,7 @@ from snowray.finality.certificate import Certifier, is_quick
 from snowray.finality.evidence import information_limit
 from snowray.finality.slip import TimelySlip, any_delay_log_slip
 from snowray.finality.stakes import as_shares, distinct_peers
-from snowray.inputs.validators import read_stakes
+from snowray.inputs.validators import read_validators
 from tests.finality.test_binomial import slow_log_tail
 
 small_networks = st.lists(st.integers(1, 50), min_size=2, max_size=8)
@@ -59,7 +59,7 @@ def test_reference_certificates(count, k, model, tipping_point, threshold):
 
 
 def test_mainnet(data):
-    stakes = read_stakes(str(data / "stakes" / "avalanche-mainnet-2026-05-02.json"))
+    stakes = read_validators(data / "stakes" / "avalanche-mainnet-2026-05-02.json").stakes
     found = certify(stakes, 320)
     assert (found.tipping_point, round(found.threshold, 2)) == (0.598, 109.77)
     assert round(distinct_peers(as_shares(stakes), 320)) == 147

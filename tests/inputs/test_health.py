@@ -38,10 +38,11 @@ def down(found):
         "\ufeff" + json.dumps(reply(l1=check(0.6, "bd")), indent=1).replace("\n", "\r\n"),
         reply(l1=check(0.6, "bd"))["checks"],
         check(0.6, "bd"),
+        f"```json\n{json.dumps(reply(l1=check(0.6, 'bd')))}\n```",
         reply(P=check(0.99, "bxyz"), C=check(0.99, "bxyz"), l1=check(0.6, "bd"), other=check(1)),
         reply(P=check(0.6, "bd"), other=check(1)),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_the_chain_that_fits_says_who_is_down(apply, health):
     found = apply(health)
@@ -86,8 +87,10 @@ def test_a_failing_check_is_reported(apply):
         (reply(l1=check(0.6, [1])), None, "a list of node ids"),
         (reply(), None, "does not say who is connected"),
         (json.dumps(reply(l1=check(1)))[:-5], None, "not valid JSON"),
+        ("HTTP/1.1 503\n\n" + json.dumps(reply(l1=check(1))), None, "line 1, column 1: not valid JSON"),
+        ({"node1": {"health": reply(l1=check(1))}}, None, "does not say who is connected"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_reply_that_does_not_fit_is_refused(apply, health, subnet, message):
     with pytest.raises(InputError, match=message):
@@ -96,7 +99,13 @@ def test_a_reply_that_does_not_fit_is_refused(apply, health, subnet, message):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "checks: 1", '{"k": 5}', '{"checks": []}', '{"msg": "check failing", "checks": 1}\n{"msg": "b"}'],
+    [
+        "",
+        "checks: 1",
+        '{"k": 5}',
+        '{"checks": []}',
+        '{"msg": "check failing", "percentConnected": 1}\n{"msg": "b"}',
+    ],
 )
 def test_other_files_are_not_health_replies(write, text):
     assert read_health(write("f", text)) is None

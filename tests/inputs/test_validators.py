@@ -29,6 +29,7 @@ def stakes_in(source):
         "name,id,weight,delegatorWeight\nx,a,1000000,200000\nx,b,0,\nx,c,30,5\n",
         "id,weight,delegatorWeight,totalWeight\na,1000000,200000,1200000\nb,0,0,0\nc,30,5,35\n",
         '\n[{"id": "a", "weight": 1200000}, {"id": "b", "weight": 0}, {"id": "c", "weight": 35}]',
+        '```json\n{"a": 1200000, "b": 0, "c": 35}\n```\n',
         b"id,stake,city\na,1200000,Z\xfcrich\nb,0\nc,35\n",
     ],
 )

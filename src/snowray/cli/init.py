@@ -70,9 +70,9 @@ def init(
 
 
 def _read_stakes(source: str, subnet: str | None) -> dict[str, int]:
-    from snowray.inputs.validators import read_validators, stakes_of
+    from snowray.inputs.validators import read_validators
     from snowray.node.founding import equal_stakes, named_stakes
 
     found = read_validators(source, subnet)
-    count = stakes_of(found)
+    count = found.stakes
     return equal_stakes(count) if isinstance(count, int) else named_stakes(found)

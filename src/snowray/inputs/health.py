@@ -4,6 +4,7 @@ The shape is that of avalanchego's snow/networking/handler/health.go. A reply ha
 that the node runs, under the chain's alias or id. It does not say which subnet a chain belongs to.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -14,7 +15,7 @@ from msgspec.structs import replace
 
 from snowray.errors import InputError
 from snowray.inputs.documents import parse_json, quote
-from snowray.inputs.text import quoted, read_small, some
+from snowray.inputs.text import quoted, read_small, some, without_fences
 from snowray.inputs.validator_set import INACTIVE_NODE, PRIMARY_NETWORK, Validator, ValidatorSet
 
 MAX_BYTES = 16 * 2**20
@@ -22,6 +23,8 @@ MAX_CHAINS = 1000
 TOLERANCE = 0.005
 """How far the node's connected share may be from the set's, since stakes move between two replies."""
 
+_HEALTH_KEY = re.compile(r'"(percentConnected|disconnectedValidators)"\s*:|"healthy"\s*:\s*(true|false)')
+_LOG_RECORD = re.compile(r'\[\d\d-\d\d\|\d\d:|"msg"\s*:')
 _PRIMARY_CHAINS = ("P", "X", "C")
 _ONE_SUBNET = "Ask a validator of the subnet for its chains alone, at /ext/health?tag=SUBNET_ID"
 
@@ -175,14 +178,12 @@ def read_health(path: str | Path) -> Health | None:
 
 def parse_health(text: str, source: str) -> Health | None:
     """As `read_health`, for text in hand. It may be the whole reply, or only its `checks`."""
-    if not text.lstrip().startswith("{") or not ('"checks"' in text or '"percentConnected"' in text):
+    # A log can quote a failing check.
+    if not _HEALTH_KEY.search(text) or _LOG_RECORD.search(text):
         return None
-    if '"msg"' in text.lstrip().partition("\n")[0]:
-        return None  # A JSON log, which can quote a failing check.
-    reply = parse_json(text, source)
-    reply = reply.get("result", reply)
-    if not isinstance(reply, dict):
-        return None
+    reply = parse_json(without_fences(text), source)
+    reply = reply.get("result", reply) if isinstance(reply, dict) else None
+    reply = reply if isinstance(reply, dict) else {}
     checks = reply.get("checks", reply)
     checks = checks if isinstance(checks, dict) else {}
     if _networking(checks):
@@ -192,8 +193,6 @@ def parse_health(text: str, source: str) -> Health | None:
     chains = [_chain(name, said, source) for name, check in checks.items() if (said := _networking(check))]
     failing = {n: str(c["error"]) for n, c in checks.items() if isinstance(c, dict) and c.get("error")}
     if not chains:
-        if "healthy" not in reply:
-            return None
         raise InputError(
             f"{source}: no check in this health reply has networking.percentConnected, so it does not say "
             "who is connected. Save all of /ext/health from a node that runs the chain"

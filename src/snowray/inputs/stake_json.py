@@ -83,6 +83,8 @@ def _stated_subnet(found: Found, subnet: Column) -> str | None:
 
 
 def _amount(value: Any, place: str, what: str) -> Amount:
+    if isinstance(value, str) and value.isascii() and value.isdigit() and len(value) <= _MAX_DIGITS:
+        return int(value)
     if type(value) in (int, Fraction):
         number: Amount | Decimal = value
     elif isinstance(value, Decimal) or (isinstance(value, str) and _NUMBER.fullmatch(value.strip())):
@@ -109,11 +111,13 @@ def _flatten(item: Fields, prefix: str = "", depth: int = 1) -> Iterator[tuple[s
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, str):
+        return value.strip()
     if isinstance(value, list) and all(isinstance(member, str) for member in value):
         return "+".join(sorted(value))
     if isinstance(value, bool):
         return "true" if value else "false"
-    return "" if isinstance(value, dict | list | None) else str(value).strip()
+    return "" if isinstance(value, dict | list | None) else str(value)
 
 
 class _Shape:

@@ -101,6 +101,11 @@ def read_lines(source: str, caught_up: Callable[[], None] | None = None) -> Iter
                 text.detach()
 
 
+def without_fences(text: str) -> str:
+    """The text with any code fence left blank, as when it was copied from a chat or a report."""
+    return re.sub(r"(?m)^```.*", "", text) if "```" in text else text
+
+
 def whole_lines(source: str, lines: Iterator[str]) -> Iterator[str]:
     """The same lines, for a format in which one that is too long is an error. A code fence is left blank."""
     for number, line in enumerate(lines, 1):

@@ -18,9 +18,8 @@ from snowray.inputs.listing import Listing, assemble
 from snowray.inputs.stake_json import parse_listings, read_listing
 from snowray.inputs.stake_table import read_stake_table
 from snowray.inputs.table import HEADER_WITHIN
-from snowray.inputs.text import read_lines, source_name, without_secrets
-from snowray.inputs.validator_set import PRIMARY_NETWORK, ValidatorSet
-from snowray.inputs.validator_set import EqualValidators as EqualValidators
+from snowray.inputs.text import read_lines, source_name, without_fences, without_secrets
+from snowray.inputs.validator_set import PRIMARY_NETWORK, EqualValidators, ValidatorSet
 from snowray.inputs.workbook import is_workbook
 
 MAX_JSON = 256_000_000
@@ -78,16 +77,6 @@ def read_validators(
     return assemble([listing for file in files for listing in _read_file(file, subnet, columns)], subnet)
 
 
-def read_stakes(source: str, subnet: str | None = None) -> int | list[int]:
-    """To be deleted: use `read_validators(...).stakes`."""
-    return read_validators(source, subnet).stakes
-
-
-def stakes_of(found: ValidatorSet) -> int | list[int]:
-    """To be deleted: use `found.stakes`, and `found.is_count`."""
-    return found.stakes
-
-
 def _count(text: str, columns: Columns) -> ValidatorSet:
     if chosen := next((column for column in columns if column.heading is not None), None):
         raise InputError(f"{chosen.flag} is for a file of stakes, and --validators is the count {text}")
@@ -133,7 +122,7 @@ def _read_file(source: str, subnet: str | None, columns: Columns) -> list[Listin
             f"{source}: no such file. --validators takes a whole number, a file or an http(s) URL"
         ) from None
     lines = chain(top, rest)
-    first = next((line for line in top if line.strip()), None)
+    first = next((line for line in top if without_fences(line).strip()), None)
     if first is None or not (_JSON_START.match(first) or source.lower().endswith(".json")):
         return [read_stake_table(source, columns, lines)]
     pieces, size = [], 0
@@ -142,4 +131,4 @@ def _read_file(source: str, subnet: str | None, columns: Columns) -> list[Listin
         size += len(line)
         if size > MAX_JSON:
             raise InputError(f"{source_name(source)} is over the limit of {MAX_JSON:,} characters of JSON")
-    return parse_listings("".join(pieces), source_name(source), subnet, columns)
+    return parse_listings(without_fences("".join(pieces)), source_name(source), subnet, columns)

@@ -8,6 +8,7 @@ snow/networking/handler/handler.go, utils/bag/bag.go and utils/logging/format.go
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from snowray.audit.records.envelopes import unwrap, unwrapped
@@ -102,14 +103,18 @@ def read_events(lines: Iterable[str]) -> Iterator[Event]:
             or "starting" in line
             or _SHUT_DOWN in line
         ):
-            # After a crash, the next record continues the line that was cut.
-            start = 0
-            while start < len(line):
-                following = _NEXT_RECORD.search(line, start + 1)
-                end = following.start() if following else len(line)
-                if event := _event(line[start:end], number):
+            for record in _records(line):
+                if event := _event(record, number):
                     yield event
-                start = end
+
+
+def _records(line: str) -> list[str]:
+    """After a crash, the next record continues the line that was cut."""
+    # Nearly every line is one record, and these two searches show it far sooner than the pattern.
+    if line.find("|", 7) < 0 and line.find('{"level":', 1) < 0:
+        return [line]
+    starts = [0, *(following.start() for following in _NEXT_RECORD.finditer(line, 1)), len(line)]
+    return [line[start:end] for start, end in pairwise(starts)]
 
 
 def _event(record: str, line: int) -> Event | None:
