@@ -13,6 +13,96 @@ def test_stock_defaults_on_a_healthy_set_pass(snowray, weights, stakes):
     assert (ran.json["online_stake"], ran.json["poll_success"], ran.json["expected_polls"]) == (1, 1, 20)
 
 
+@pytest.mark.parametrize("stakes", [[45, 20] + [5] * 7, [30, 25, 20] + [5] * 5, [1] * 4, [1] * 5, [1] * 25])
+@pytest.mark.parametrize("unit", [5, 10**6])
+@pytest.mark.parametrize("release", ["1.9.0", "1.14.2"])
+def test_stock_defaults_pass_however_the_stake_is_spread(snowray, weights, stakes, unit, release):
+    validators = weights([stake * unit for stake in stakes])
+    assert snowray("audit", "--validators", validators, "--node-version", release).status == 0
+
+
+@pytest.mark.parametrize("numbers", ["100/61/71/5", "20/15/15/8", "50/31/33/15"])
+@pytest.mark.parametrize("validators", [4, 8, 200])
+def test_a_config_that_steering_forks_easily_is_serious_unasked(snowray, config, numbers, validators):
+    command = ("audit", config(numbers), "--validators", validators, "--json")
+    ran = snowray(*command)
+    assert (ran.status, codes(ran, "serious")) == (1, ["steered-split"])
+    assert snowray(*command, "--max-faulty", "0.02").status == 0
+
+
+def test_small_polls_are_serious_only_where_a_few_validators_are_heavy(snowray, weights, config):
+    def serious(stakes):
+        return codes(
+            snowray("audit", config("10/7/10/6"), "--validators", weights(stakes), "--json"), "serious"
+        )
+
+    assert serious([45_000, 20_000] + [5000] * 7) == ["heavy-validators-turn"]
+    assert serious([1000] * 100) == []
+
+
+def test_a_change_is_judged_against_every_config(snowray, weights, config):
+    paths = config("100/51/60/20", "loose.json"), config("20/15/15/20", "stock.json")
+    flags = ("--validators", weights([1000] * 8), "--down", "n1", "--what-if", "n1=2800", "--max-faulty", "0")
+    assert snowray("audit", paths[0], *flags).status == 0
+    for order in (paths, paths[::-1]):
+        ran = snowray("audit", *order, *flags, "--json")
+        (message,) = [one["message"] for one in ran.json["findings"] if one["code"] == "change-fails"]
+        assert "stock.json" in message
+        assert {one["state"] for one in ran.json["outages"]["changes"]} == {"runs", "halted"}
+
+
+def test_all_defaults_is_said_first(snowray, write):
+    empty = write("empty.json", {})
+    assert "default" in snowray("audit", empty, "--validators", "8").out.splitlines()[0]
+    ran = snowray("audit", empty, "--validators", "8", "--json")
+    assert (ran.json["all_defaults"], codes(ran)[0]) == (True, "all-defaults")
+    one_set = write("one.json", {"consensusParameters": {"beta": 20}})
+    assert "default" not in snowray("audit", one_set, "--validators", "8").out.splitlines()[0]
+
+
+def test_without_sybil_protection_stakes_are_not_judged(snowray, weights, write):
+    node = write("node.json", {"network-id": "local", "sybil-protection-enabled": False})
+    given = (node, "--validators", weights([10**5] + [100] * 4))
+    ran = snowray("audit", *given, "--down", "n2,n3", "--json")
+    assert (ran.status, codes(ran, "serious")) == (1, ["sybil-protection-off"])
+    assert ran.json["online_stake"] == 0.6
+    assert [ran.json[key] for key in ("state", "safety", "outages", "ray_async", "certified")] == [None] * 5
+    assert "% of the stake" not in snowray("audit", *given, "--down", "n2,n3").out
+    assert "sybil protection" in snowray("tune", *given, "--survive", "1").err
+
+
+def health(down, share):
+    networking = {"disconnectedValidators": down, "percentConnected": share}
+    return {"checks": {"C": {"message": {"networking": networking}}}, "healthy": False}
+
+
+def test_health_replies_say_who_is_down_and_add_up(snowray, write):
+    nodes = write("set.csv", "node,weight\n" + "".join(f"NodeID-{name},1000\n" for name in "ABCDE"))
+    first, second = write("a.json", health(["NodeID-A"], 0.8)), write("b.json", health(["NodeID-B"], 0.8))
+
+    def online(*given):
+        return snowray("audit", *given, "--validators", nodes, "--json").json["online_weight"]
+
+    assert online(first) == 4000
+    assert online(first, second) == online(second, write("subnet.json", {}), first) == 3000
+    assert online(first, "--down", "NodeID-E") == 3000
+    assert (
+        snowray("tune", first, "--validators", nodes, "--survive", "0", "--json").json["online_stake"] == 0.8
+    )
+
+
+def test_the_all_zero_id_names_the_inactive_weight(snowray, write):
+    def audited(balance):
+        nodes = [{"nodeID": f"NodeID-{i}", "weight": 100, "balance": "5"} for i in range(9)]
+        path = write(
+            "set.json", {"validators": [*nodes, {"nodeID": "NodeID-X", "weight": 100, "balance": balance}]}
+        )
+        return snowray("audit", "--validators", path, "--down", "NodeID-111111111111111111116DBWJs", "--json")
+
+    assert audited("0").json["online_weight"] == 900
+    assert "this list shows none" in audited("5").err
+
+
 def test_findings_come_first_and_worst_first(snowray, weights, write):
     config = write("a.json", {"consensusParameters": {"alpha": 11, "beta": 12, "betaRogue": 9}})
     command = ("audit", config, "--validators", weights([100] * 4), "--down", "n1,n2")
@@ -50,7 +140,9 @@ def test_any_one_config_can_fail_the_audit(snowray, weights, config):
         ("--survive 0.3", ["outage-not-survived"]),
         ("--survive n7 --survive n8", ["outage-not-survived"]),
         ("--survive 1 --down n8", ["outage-not-survived"]),
-        ("--max-faulty 0.36", []),
+        ("--max-faulty 0.22", []),
+        ("--max-faulty 0.25", ["heavy-validators-turn"]),
+        ("--max-faulty 0.3", ["steered-split"]),
         ("--max-faulty 0.38", ["unsafe"]),
         ("--risk 1e-40", ["unsafe"]),
         ("--what-if n9=1000", []),
@@ -74,7 +166,7 @@ def test_a_change_gives_what_the_changed_set_would(snowray, weights):
 
 
 def test_larger_weights_can_make_the_same_parameters_unsafe(snowray, weights, config):
-    command = ("audit", config("5/3/4/6"), "--validators", weights([1] * 6), "--json")
+    command = ("audit", config("5/3/4/20"), "--validators", weights([1] * 6), "--json")
     assert snowray(*command).status == 0
     assert codes(snowray(*command, "--what-if", "n7=20"), "serious") == ["change-fails"]
 
@@ -109,6 +201,8 @@ def test_the_certified_rule_is_that_of_certify(snowray, weights):
         ("--risk nan", "risk"),
         ("--max-faulty 20", "0.2"),
         ("--what-if n1", "ID=WEIGHT"),
+        ("--round-trip 0", "milliseconds"),
+        ("--round-trip nan", "milliseconds"),
         ("--node-version latest", "three numbers"),
         ("--report page.txt", ".html"),
         ("missing.json", "missing.json"),
@@ -145,7 +239,7 @@ def test_hostile_names_stay_text(snowray, write, tmp_path, command):
         "a\u202eb\nSERIOUS",
     ]
     path = write("set.json", [{"id": name, "weight": 100, "owner": name} for name in names])
-    config = write("a.json", {names[1]: 1, names[2]: 1})
+    config = write("a.json", {names[1]: 1, names[2]: 1, "consensusParameters": {}})
     arguments = (*command, config, "--validators", path)
     ran = snowray(*arguments, "--report", tmp_path / "page.html")
     page, as_json = Page(tmp_path / "page.html"), snowray(*arguments, "--json").out

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from snowray.audit.findings.words import chance, probability
 from snowray.audit.model.chain import Chain, Parameters, State
-from snowray.audit.model.roster import Roster
 from snowray.audit.model.outages import fewest, restart_plan
+from snowray.audit.model.roster import Roster
 from snowray.audit.model.sampling import log_tails
 from snowray.audit.model.streaks import expected_polls, polls_percentile
 from snowray.inputs.validator_set import Validator, ValidatorSet

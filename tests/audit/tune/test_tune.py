@@ -4,20 +4,21 @@ from fractions import Fraction
 
 import pytest
 
-from snowray.audit.tune.search import Goal, candidates, fastest
+from snowray.audit.tune.search import Goal, fastest
 from tests.audit import oracle
 from tests.audit.config.test_configs import OTHER, SUBNET, encoded
 
 EIGHT = [1000] * 8
 
 
-@pytest.mark.parametrize("faulty", ["0", "0.2"])
+@pytest.mark.parametrize(("faulty", "steered"), [("0", True), ("0.2", False), ("0.1", True)])
 @pytest.mark.parametrize(
     ("total", "online"), [(6, 5), (7, 5), (30, 21), (305, 205), (10**17, 8 * 10**16), (90, 50)]
 )
-def test_no_valid_config_is_faster(total, online, faulty):
-    best = fastest(candidates(Goal(total, online, float(faulty), 1e-6), range(1, 17)))
-    exact = oracle.fewest_polls(total, online, int(total * Fraction(faulty)), Fraction(1, 10**6), 16)
+def test_no_valid_config_is_faster(total, online, faulty, steered):
+    best = fastest(Goal(total, online, float(faulty), 1e-6, steered=steered), 16)
+    lying = int(total * Fraction(faulty)) * (1 + steered)
+    exact = oracle.fewest_polls(total, online, lying, Fraction(1, 10**6), 16)
     assert (best and best.expected_polls) == (exact and pytest.approx(float(exact), rel=1e-6))
 
 
@@ -25,7 +26,7 @@ def test_no_valid_config_is_faster(total, online, faulty):
     ("stakes", "needs"),
     [
         ([100_000] * 3 + [1000] * 5, "--survive 1 --max-faulty 0"),
-        ([100_000] * 3 + [1000] * 5, "--survive n1 --survive n4 --max-faulty 0.2"),
+        ([100_000] * 3 + [1000] * 5, "--survive n1 --survive n4 --max-faulty 0.1"),
         ([1] * 6, "--survive 1 --max-faulty 0.2"),
         (EIGHT, "--survive 2 --max-faulty 0.1 --risk 1e-20"),
         (EIGHT, "--survive 1 --steered"),
@@ -46,14 +47,47 @@ def test_the_output_passes_audit_under_the_same_needs(snowray, weights, tmp_path
 
 def test_each_trade_off_is_what_its_flag_gives(snowray, weights):
     flags = ("tune", "--validators", weights(EIGHT), "--survive", "2", "--json")
-    options = snowray(*flags).json["trade_offs"]
+    options = snowray(*flags, "--no-steered").json["trade_offs"]
     assert {"--max-k 20", "--max-k 200", "--stay-healthy", "--steered"} <= {o["change"] for o in options}
     for option in options:
-        assert (
-            option["parameters"].items()
-            <= snowray(*flags, *option["change"].split()).json["parameters"].items()
-        )
-    assert snowray(*flags, "--stay-healthy").json["healthy"]
+        change = option["change"].split() + ["--no-steered"] * (option["change"] != "--steered")
+        assert option["parameters"].items() <= snowray(*flags, *change).json["parameters"].items()
+    assert snowray(*flags, "--no-steered", "--stay-healthy").json["healthy"]
+
+
+def test_steering_is_the_default_and_dropping_it_is_warned_of(snowray):
+    command = ("tune", "--validators", "200", "--survive", "25%")
+    default = snowray(*command, "--json").json
+    assert default == snowray(*command, "--steered", "--json").json
+    assert list(default["parameters"].values())[:4] == [100, 61, 68, 61]
+    old = snowray(*command, "--no-steered", "--json")
+    assert (old.status, list(old.json["parameters"].values())[:4]) == (0, [100, 61, 71, 5])
+    assert oracle.codes(old, "serious") == ["steered-split"]
+    assert "20% can fork the chain. Drop --no-steered" in snowray(*command, "--no-steered").out
+
+
+@pytest.mark.parametrize("split", ["--steered", "--no-steered"])
+def test_with_no_config_it_gives_the_largest_lying_share_that_has_one(snowray, split):
+    command = ("tune", "--validators", "8", "--survive", "3", split)
+    refused = snowray(*command, "--max-faulty", "0.3", "--json")
+    most = refused.json["most_liars"]
+    at = snowray(*command, "--max-faulty", most["max_faulty"], "--json").json
+    assert (refused.status, at["parameters"], at["config"]) == (1, most["parameters"], most["config"])
+    assert snowray(*command, "--max-faulty", round(most["max_faulty"] + 0.001, 3)).status == 1
+    assert json.dumps(most["config"]) in snowray(*command, "--max-faulty", "0.3").out
+
+
+def test_no_lying_share_helps_when_half_is_offline(snowray):
+    command = ("tune", "--validators", "8", "--survive", "4")
+    assert snowray(*command, "--json").json["most_liars"] is None
+    assert "even with nobody lying" in snowray(*command).out
+
+
+def test_staying_healthy_holds_in_a_nodes_floats(snowray):
+    needs = ("--validators", "20", "--survive", "2", "--stay-healthy", "--no-steered", "--json")
+    for max_k in (8, 24, 48, 50, 100):
+        numbers = snowray("tune", *needs, "--max-k", max_k).json["parameters"]
+        assert numbers["alphaConfidence"] / numbers["k"] * 0.8 + 0.2 <= 18 / 20
 
 
 def test_with_no_config_it_writes_nothing_and_says_what_would_help(snowray, weights, tmp_path):
@@ -69,9 +103,9 @@ def test_with_no_config_it_writes_nothing_and_says_what_would_help(snowray, weig
     ran = snowray(*flags, "--json")
     assert (ran.status, ran.json["found"], (tmp_path / "new.json").exists()) == (1, False, False)
     changes = [remedy["change"] for remedy in ran.json["remedies"]]
-    assert changes[:2] == ["Rebalance to equal weights", "Add 2 validators of weight 600"]
+    assert changes[:2] == ["Rebalance to equal weights", "Add 3 validators of weight 600"]
     assert "Rebalance" in snowray(*flags).out
-    assert snowray("tune", "--validators", weights([600] * 3 + [100] * 5), "--survive", "1").status == 0
+    assert snowray("tune", "--validators", weights([600] * 4 + [100] * 5), "--survive", "1").status == 0
 
 
 @pytest.fixture
@@ -136,23 +170,3 @@ def test_it_repairs_bad_quorums_and_refuses_to_keep_another_bad_value(tune, writ
     assert tune(config("20/3/3/1")).status == 0
     ran = tune(write("a.json", {"consensusParameters": {"maxItemProcessingTime": "30s"}}))
     assert (ran.status, "nanoseconds" in ran.err) == (2, True)
-
-
-def test_the_even_split_is_no_bound_and_tune_says_so(snowray, weights):
-    """In the simulator, liars who steer fork a config tuned for their share, unless it is tuned --steered."""
-    validators = ("--validators", weights([1000] * 100))
-
-    def tuned(*more):
-        command = ("tune", *validators, "--survive", "25%", "--max-faulty", "0.2", *more)
-        numbers = snowray(*command, "--json").json["parameters"]
-        flags = ("--k", "--alpha-preference", "--alpha-confidence", "--beta")
-        rule = [part for pair in zip(flags, numbers.values(), strict=False) for part in pair]
-        attack = ("--adversary", "splitter", "--faulty", "0.2", "--trials", "20", "--max-rounds", "500")
-        return snowray(*command).out, snowray(
-            "simulate", *validators, "--rule", "snowflake", *rule, *attack
-        ).out
-
-    advice, outcome = tuned()
-    assert "20% can fork the chain. --steered guards" in advice
-    assert "forked in" in outcome
-    assert "0 forks in 20 trials" in tuned("--steered")[1]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from snowray.audit.findings.words import chance, clipped, condition, polls, some, tolerance
 from snowray.audit.model.assessment import Assessment
 from snowray.audit.model.chain import STALL_POLLS, Chain, State
+from snowray.audit.model.turning import log_turn_chance
 from snowray.finality.stakes import lying_weight
 from snowray.inputs.outages import worst_outage
 from snowray.render.content import Severity
@@ -33,6 +34,7 @@ TITLES = {
     "stalled": "The chain is stalled",
     "outage-not-survived": "The chain does not survive the outage",
     "steered-split": "Liars who collude can fork the chain",
+    "heavy-validators-turn": "Liars can turn the heaviest validators",
     "change-fails": "The change that you asked about fails",
     "few-liars-tolerated": "Only a small share of the stake may lie",
     "cannot-restart": "A node that stops cannot rejoin",
@@ -41,7 +43,7 @@ TITLES = {
     "outage-degrades": "The chain runs poorly in the outage",
     "tie-persists": "A tie between two blocks would last",
     "configs-differ": "The nodes' configs differ",
-    "ignored-key": "A setting has no effect",
+    "ignored-key": "A config may not mean what you expect",
     "inactive-stake": "Some stake is inactive",
     "single-point-of-failure": "One validator can stop the chain",
     "single-owner": "One owner can stop the chain",
@@ -50,7 +52,7 @@ TITLES = {
     "assumption": "What the figures assume",
 }
 # The stock parameters reach 2.5e-8 at a steered split with 20% lying. Only what is clearly worse is raised.
-_STEERED_RISK = 1e-6
+_NOTABLE_RISK = 1e-6
 _TUNE = "Run snowray tune with the same --survive, to find parameters that do."
 
 
@@ -87,10 +89,10 @@ def _config_notes(audit: Assessment) -> Iterator[Finding]:
                 "vote to any peer that connects. No figure from stakes applies to it, so none is given.",
                 "Turn sybil protection on, unless this is a throwaway network that nobody else can reach.",
             )
-        if config.all_defaults:
+        if config.all_defaults and config.valid:
             given = config.subnet_file or config.node_files
             why = f"No consensus value was read from {config.name}" if given else "No config was given"
-            message = f"{why}, so the figures are for avalanchego's stock parameters."
+            message = f"{why}, so avalanchego's stock parameters apply."
             action = "If your nodes set other values, give the file that holds them."
             yield Finding("all-defaults", Severity.NOTE, message, action)
         if missing := config.missing_file:
@@ -153,7 +155,11 @@ def _of_chain(audit: Assessment, chain: Chain) -> Iterator[Finding]:
             f"Lower k to at most {chain.total:,} with snowray tune, or raise the weights.",
         )
         return
-    yield from _safety(audit, chain)
+    if len(audit.roster.staked) > 1:
+        at_a_split = list(_safety(audit, chain))
+        yield from at_a_split
+        if not is_serious(at_a_split):
+            yield from _turning(audit, chain)
     yield from _liveness(audit, chain)
     if chain.at(audit.roster.online).finalizes:
         yield from _outage(audit, chain)
@@ -163,8 +169,6 @@ def _of_chain(audit: Assessment, chain: Chain) -> Iterator[Finding]:
 
 def _safety(audit: Assessment, chain: Chain) -> Iterator[Finding]:
     needs = audit.needs
-    if len(audit.roster.staked) == 1:
-        return
     raise_them = "Raise alphaConfidence or beta. Run snowray tune to find the fastest values within the risk."
     if not chain.is_within(needs.risk, 0):
         message = f"{_over_the_risk(audit, chain, 0)} The chain can fork."
@@ -179,7 +183,7 @@ def _safety(audit: Assessment, chain: Chain) -> Iterator[Finding]:
         action = "Decide how much stake may lie, and give it as --max-faulty to audit and tune."
         yield Finding("few-liars-tolerated", Severity.WARNING, message, action)
     serious = not needs.are_met_by(chain) or needs.forks_easily(chain, audit.roster)
-    weak = chain.log_steered_finality(audit.lying) > math.log(max(needs.risk, _STEERED_RISK))
+    weak = chain.log_steered_finality(audit.lying) > math.log(max(needs.risk, _NOTABLE_RISK))
     if serious or (weak and not over_when_even):
         yield Finding(
             "steered-split",
@@ -188,6 +192,20 @@ def _safety(audit: Assessment, chain: Chain) -> Iterator[Finding]:
             f"{_holds_to(chain, needs.risk, steered=True)}",
             "Use the config that snowray tune gives by default, which holds against steering. "
             f"If less than {percent(needs.liars)} of your stake could collude, say so with --max-faulty.",
+        )
+
+
+def _turning(audit: Assessment, chain: Chain) -> Iterator[Finding]:
+    needs = audit.needs
+    limit = max(needs.risk, _NOTABLE_RISK)
+    if (log_chance := log_turn_chance(chain, audit.roster, needs.liars, limit)) > math.log(limit):
+        yield Finding(
+            "heavy-validators-turn",
+            Severity.SERIOUS if needs.turns_easily(chain, audit.roster) else Severity.WARNING,
+            "A few validators hold much of the stake, and one unlucky poll changes a validator's preference. "
+            f"With {percent(needs.liars)} of the stake lying, the chance that they abandon a block that "
+            f"another has finalized is {chance(log_chance)} (indicator). That would fork the chain.",
+            "Raise k or alphaPreference, or spread the weight more evenly.",
         )
 
 
@@ -301,6 +319,8 @@ def _changes(audit: Assessment, chain: Chain) -> Iterator[Finding]:
             harm = f"the safety indicator is over the risk of {needs.risk:g}"
         elif can_split and needs.forks_easily(change.chain, change.roster):
             harm = f"{percent(needs.liars)} of the stake can steer a split and fork the chain (indicator)"
+        elif can_split and needs.turns_easily(change.chain, change.roster):
+            harm = f"{percent(needs.liars)} of the stake can turn the heaviest and fork the chain (indicator)"
         else:
             continue
         message = f"If you {clipped(change.name)}, {harm}."

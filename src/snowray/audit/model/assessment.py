@@ -10,6 +10,7 @@ from snowray.audit.model import outages
 from snowray.audit.model.chain import Chain, steering_weight
 from snowray.audit.model.roster import Roster
 from snowray.audit.model.timing import Wait, check_round_trip, snowflake_wait
+from snowray.audit.model.turning import log_turn_chance
 from snowray.errors import InputError
 from snowray.finality.async_certificate import AsyncCertificate, certify_async
 from snowray.finality.parameters import DEFAULT_BITS, DEFAULT_MAX_FAULTY, check_share
@@ -18,6 +19,8 @@ from snowray.inputs.outages import Outage, worst_outage
 
 EASY_FORK = 1e-4
 """A steered indicator above this fails any audit. The splitter forks 100 trials from about ten times it."""
+EASY_TURN = 1e-3
+"""The same for heavy validators that turn. That indicator is itself near the share of trials that fork."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,10 @@ class Needs:
         steered = chain.log_steered_finality(roster.able_to_lie(self.liars))
         return steered > math.log(max(self.risk, EASY_FORK))
 
+    def turns_easily(self, chain: Chain, roster: Roster) -> bool:
+        limit = max(self.risk, EASY_TURN)
+        return log_turn_chance(chain, roster, self.liars, limit) > math.log(limit)
+
 
 @dataclass(frozen=True)
 class Assessment:
@@ -72,7 +79,7 @@ class Assessment:
 
     @property
     def all_defaults(self) -> bool:
-        return all(config.all_defaults for config in self.configs)
+        return all(config.all_defaults and config.valid for config in self.configs)
 
     def chain_of(self, config: Config) -> Chain | None:
         """None if a node would not start with this config, or would not draw its polls by stake."""

@@ -41,10 +41,9 @@ def roster_of(found: ValidatorSet, replies: Sequence[Health], subnet: str | None
     """A validator is offline if the set or any one of the replies says so."""
     if len(found.validators) > MAX_VALIDATORS:
         raise InputError(f"audit and tune take up to {MAX_VALIDATORS:,} validators")
+    for reply in replies:
+        found = reply.apply(found, subnet)
     if found.is_count:
         note = f"A count means a weight of {_COUNT_WEIGHT:,} each. Small weights give other figures."
-        found = Roster(replace(found, notes=[*found.notes, note])).scaled(_COUNT_WEIGHT).found
-    for reply in replies:
-        down = [validator.id for validator in found.validators if validator.connected is False]
-        found = Roster(reply.apply(found, subnet)).with_down(down).found
+        return Roster(replace(found, notes=[*found.notes, note])).scaled(_COUNT_WEIGHT)
     return Roster(found)

@@ -32,6 +32,10 @@ class Roster:
         return [validator.stake for validator in self.staked]
 
     @cached_property
+    def heaviest_stakes(self) -> list[int]:
+        return sorted(self.stakes, reverse=True)
+
+    @cached_property
     def total(self) -> int:
         total = sum(self.stakes)
         if not 0 < total < _MAX_TOTAL:

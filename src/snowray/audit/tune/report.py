@@ -12,6 +12,7 @@ from snowray.audit.findings.report import findings_section
 from snowray.audit.findings.words import chance, clipped, condition, duration, polls
 from snowray.audit.model.assessment import Assessment
 from snowray.audit.model.chain import STALL_POLLS, Chain
+from snowray.audit.tune.search import fastest
 from snowray.audit.tune.tuning import Tuning
 from snowray.render.content import Block, Code, Report, Section, Severity, Table, Verdict
 from snowray.render.numbers import percent, percent_down
@@ -131,6 +132,11 @@ def reason(tuning: Tuning) -> str:
     goal = tuning.goal
     if 2 * goal.online <= goal.total:
         return "Every valid quorum is over half of k, so over half of the stake must stay online."
+    if fastest(replace(goal, roster=None), tuning.max_k):
+        return (
+            "Some parameters keep the indicator within the risk, but with polls this small the liars can "
+            "turn the heaviest validators by chance, which also forks the chain."
+        )
     split = min(1, 0.5 + goal.max_faulty * (1 if goal.steered else 0.5))
     holds = f"At a split, one block can have {percent(split)} of the stake behind it, liars included."
     if goal.online / goal.total <= split:

@@ -1,23 +1,28 @@
 """The parameters with the fewest expected polls in an outage, among those within a risk."""
 
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
 
+from snowray.audit.model.assessment import EASY_FORK
 from snowray.audit.model.chain import (
     STALL_POLLS,
+    Chain,
     Parameters,
     connected_share,
     health_share,
+    least,
     log_risk_limit,
     split_support,
     steering_weight,
 )
+from snowray.audit.model.roster import Roster
 from snowray.audit.model.sampling import log_tails
 from snowray.audit.model.streaks import expected_polls
+from snowray.audit.model.turning import log_turn_chance
 from snowray.finality.parameters import majority
 from snowray.finality.stakes import lying_weight
 
@@ -35,6 +40,8 @@ class Goal:
     risk: float
     stay_healthy: bool = False
     steered: bool = False
+    roster: Roster | None = None
+    """With this and `steered`, the liars must not be able to turn its heaviest validators either."""
 
 
 @dataclass(frozen=True)
@@ -59,11 +66,11 @@ def _highest_quorum(goal: Goal, k: int) -> int:
     return quorum if connected >= needed(quorum) else quorum - 1
 
 
-def _best_at(goal: Goal, k: int) -> Candidate | None:
-    """Try every quorum that still polls, each with the least beta within the risk: more only costs polls."""
+def _by_speed(goal: Goal, k: int) -> Iterator[Candidate]:
+    """Every quorum that finalizes, fastest first. Each has the least beta within the risk."""
     lowest, highest = majority(k), _highest_quorum(goal, k)
-    if highest < lowest:
-        return None
+    if highest < lowest or k > goal.total:
+        return
     quorums = slice(lowest, highest + 1)
     lying = lying_weight(goal.total, goal.max_faulty)
     support = split_support(goal.total, steering_weight(goal.total, lying) if goal.steered else lying)
@@ -71,25 +78,47 @@ def _best_at(goal: Goal, k: int) -> Candidate | None:
     with np.errstate(divide="ignore", over="ignore"):
         betas = np.maximum(1, np.ceil(-log_risk_limit(goal.risk) / np.abs(log_false)))
     polls = expected_polls(log_tails(goal.total, goal.online, k)[quorums], betas)
-    best = int(np.argmin(polls))
-    if polls[best] > STALL_POLLS:
+    for i in map(int, np.argsort(polls, kind="stable")):
+        if not polls[i] <= STALL_POLLS:
+            return
+        # Neither figure depends on alphaPreference. Any lower, and the liars would turn the average poll of
+        # an even split to whichever value they like. Any higher slows the breaking of a tie.
+        preference = min(lowest + i, k * split_support(goal.total, lying) // goal.total + 1)
+        yield Candidate(Parameters(k, preference, lowest + i, int(betas[i])), float(polls[i]))
+
+
+def _hard_to_turn(goal: Goal, candidate: Candidate) -> Candidate | None:
+    """With alphaPreference raised until a turn is within the risk, or as far as it goes.
+
+    None if the heaviest validators would still turn easily.
+    """
+    roster, given = goal.roster, candidate.parameters
+    if roster is None or not goal.steered or len(roster.staked) == 1:
+        return candidate
+
+    def is_within(risk: float, preference: int) -> bool:
+        chain = Chain(replace(given, alpha_preference=preference), goal.total)
+        return log_turn_chance(chain, roster, goal.max_faulty, risk) <= math.log(risk)
+
+    if not is_within(max(goal.risk, EASY_FORK), given.alpha_confidence):
         return None
-    confidence = lowest + best
-    # Neither figure depends on alphaPreference. Any lower, and the liars would turn the average poll of an
-    # even split to whichever value they like. Any higher only slows the breaking of a tie.
-    preference = min(confidence, k * split_support(goal.total, lying) // goal.total + 1)
-    return Candidate(Parameters(k, preference, confidence, int(betas[best])), float(polls[best]))
+    preference = least(given.alpha_preference, given.alpha_confidence - 1, lambda n: is_within(goal.risk, n))
+    return replace(candidate, parameters=replace(given, alpha_preference=preference))
 
 
-def candidates(goal: Goal, sample_sizes: Iterable[int]) -> Iterator[Candidate]:
-    """The best for each k that has any."""
-    for k in sample_sizes:
-        if k <= goal.total and (candidate := _best_at(goal, k)):
-            yield candidate
-
-
-def fastest(found: Iterable[Candidate]) -> Candidate | None:
-    found = list(found)
-    fewest = min((candidate.expected_polls for candidate in found), default=math.inf)
-    tied = (candidate for candidate in found if candidate.expected_polls <= fewest * (1 + _TIE))
-    return min(tied, key=lambda candidate: candidate.parameters.k, default=None)
+def fastest(goal: Goal, max_k: int) -> Candidate | None:
+    """The candidate with the fewest expected polls among all k up to `max_k`."""
+    found = {k: first for k in range(1, max_k + 1) if (first := next(_by_speed(goal, k), None))}
+    # The test of turning costs more than the rest, so only a k that is in the lead takes it.
+    tested = set()
+    while found:
+        fewest = min(candidate.expected_polls for candidate in found.values())
+        k = min(k for k, candidate in found.items() if candidate.expected_polls <= fewest * (1 + _TIE))
+        if k in tested:
+            return found[k]
+        tested.add(k)
+        if hard := next(filter(None, (_hard_to_turn(goal, one) for one in _by_speed(goal, k))), None):
+            found[k] = hard
+        else:
+            del found[k]
+    return None

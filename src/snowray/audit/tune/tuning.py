@@ -7,7 +7,7 @@ from functools import cached_property
 from snowray.audit.model.assessment import Needs
 from snowray.audit.model.chain import least
 from snowray.audit.model.roster import Roster
-from snowray.audit.tune.search import Candidate, Goal, candidates, fastest
+from snowray.audit.tune.search import Candidate, Goal, fastest
 from snowray.finality.parameters import check_count
 from snowray.inputs.outages import Outage, worst_outage
 
@@ -54,15 +54,12 @@ class Tuning:
             self.needs.risk,
             self.stay_healthy,
             self.needs.steered,
+            self.roster,
         )
 
     @cached_property
-    def _found(self) -> list[Candidate]:
-        return list(candidates(self.goal, range(1, self.max_k + 1)))
-
-    @cached_property
     def best(self) -> Candidate | None:
-        return fastest(self._found)
+        return self._best_for(self.goal)
 
     @cached_property
     def against_steering(self) -> Candidate | None:
@@ -70,7 +67,7 @@ class Tuning:
         return self._best_for(replace(self.goal, steered=True))
 
     def _best_for(self, goal: Goal) -> Candidate | None:
-        return fastest(candidates(goal, range(1, self.max_k + 1)))
+        return fastest(goal, self.max_k)
 
     def with_liars(self, share: float) -> Candidate | None:
         return self._best_for(replace(self.goal, max_faulty=share))
@@ -89,12 +86,13 @@ class Tuning:
             return []
         k = self.best.parameters.k
         limits = sorted({limit for limit in (3 * k // 4, k // 2, 20) if limit < k}, reverse=True)
-        rivals = [(f"--max-k {n}", fastest(c for c in self._found if c.parameters.k <= n)) for n in limits]
-        larger = min(2 * self.max_k, SEARCH_MAX_K)
-        more = candidates(self.goal, range(self.max_k + 1, larger + 1))
-        rivals.append((f"--max-k {larger}", fastest([self.best, *more])))
-        rivals.append(("--stay-healthy", self._best_for(replace(self.goal, stay_healthy=True))))
-        rivals.append(("--steered", self.against_steering))
+        if self.max_k < SEARCH_MAX_K:
+            limits.append(min(2 * self.max_k, SEARCH_MAX_K))
+        rivals = [(f"--max-k {limit}", fastest(self.goal, limit)) for limit in limits]
+        if not self.stay_healthy:
+            rivals.append(("--stay-healthy", self._best_for(replace(self.goal, stay_healthy=True))))
+        if not self.needs.steered:
+            rivals.append(("--steered", self.against_steering))
         options = {self.best: ""}
         for change, candidate in rivals:
             if candidate:
