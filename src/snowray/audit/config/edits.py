@@ -4,14 +4,16 @@ import base64
 import shutil
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from snowray.audit.config.effective import Config, resolve
-from snowray.audit.config.files import CONTENT_FLAG, SubnetFile, node_file
+from snowray.audit.config.files import node_file
+from snowray.audit.config.names import NODE_CONTENT, PRIMARY_NETWORK, SUBNET_CONTENT
+from snowray.audit.config.parts import NodeFile, SubnetFile
 from snowray.audit.config.releases import BLOCKS, SETTINGS, Release, settings, subnet_keys
 from snowray.errors import InputError
 from snowray.inputs.documents import members
@@ -43,20 +45,34 @@ def with_parameters(config: Config, numbers: Mapping[str, int]) -> Edit:
     new = _spelled(numbers, config)
     old = config.subnet_file
     if old is None and len(config.node_files) == 1 and (lone := config.node_files[0]).document is not None:
-        names = {setting.key: setting.flag for setting in _REPLACED}
+        names = {setting.key: setting.flag for setting in settings(config.release)}
         flags = {names[key]: number for key, number in new.items()}
-        document = _without(lone.document, set(names.values())) | flags
-        read = resolve(None, [node_file(document, _NEW, None)], config.release)
+        document = _without(lone.document, {setting.flag for setting in _REPLACED}) | flags
+        read = resolve(None, [node_file(document, _NEW)], config.release)
         return Edit(_json(document), read, flags, lone.source, is_node_config=True)
+    if old and old.subnet == PRIMARY_NETWORK:
+        raise InputError(
+            f"{old.source}: the Primary Network reads no subnet config, so there is none to write. "
+            "Give the node's JSON config, or choose a subnet with --subnet."
+        )
     document = _subnet_document(old.document if old else {}, new, config.release)
-    inherited = [replace(file, subnet=None) for file in config.node_files]
-    read = resolve(SubnetFile(_NEW, document), inherited, config.release)
+    holder = next((file for file in config.node_files if old and file.source == old.within), None)
+    outer = holder.document if holder and old and old.base64 else None
+    rewritten = holder if outer is not None else None
+    inherited = NodeFile(
+        " with ".join(file.source for file in config.node_files),
+        [flag for flag in config.flags.values() if flag.name not in (SUBNET_CONTENT, NODE_CONTENT)],
+        problems=[
+            problem for file in config.node_files if file is not rewritten for problem in file.problems
+        ],
+    )
+    nodes = [inherited] if config.node_files else []
+    read = resolve(SubnetFile(_NEW, document), nodes, config.release, started=config.started)
     text = _wrapped(document, old) if old else _json(document)
-    holder = next((file for file in config.node_files if old and file.subnet is old), None)
-    if holder and holder.document is not None:
-        outer = _without(holder.document, {CONTENT_FLAG}) | {CONTENT_FLAG: text.strip()}
+    if holder and outer is not None:
+        outer = _without(outer, {SUBNET_CONTENT}) | {SUBNET_CONTENT: text.strip()}
         return Edit(_json(outer), read, document, holder.source, is_node_config=True)
-    return Edit(text, read, document, old.source if old and not holder else None)
+    return Edit(text, read, document, old.source if old and old.within is None else None)
 
 
 def one_line(document: dict[str, Any]) -> str:

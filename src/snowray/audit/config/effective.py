@@ -1,12 +1,16 @@
 """The consensus parameters that a node ends up with, from its subnet config, its flags and the defaults."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
-from snowray.audit.config.files import Layer, NodeFile, SubnetFile, read_config_file
-from snowray.audit.config.releases import DURATION, Release, settings
-from snowray.audit.config.values import Problem, Reader, Value, Values
+from snowray.audit.config.files import read_config_file
+from snowray.audit.config.layers import in_effect
+from snowray.audit.config.names import NODE_CONTENT, PRIMARY_NETWORK
+from snowray.audit.config.parts import Flag, Layer, NodeFile, Problem, StartedNode, SubnetFile
+from snowray.audit.config.releases import DURATION, NEWEST, Release, settings
+from snowray.audit.config.values import Reader, Value, Values
 from snowray.errors import InputError
 
 _HOUSEKEEPING = ("concurrentRepolls", "optimalProcessing", "maxOutstandingItems", DURATION)
@@ -22,10 +26,14 @@ class Config:
     release: Release
     subnet_file: SubnetFile | None
     node_files: Sequence[NodeFile]
-    sybil_protection: bool = True
+    flags: Mapping[str, Flag]
+    """The node flags that take effect, by name."""
+    sybil_protection: bool
     """Without it a node ignores stakes: it gives itself and each connected peer the same weight."""
-    sybil_weight: int = 100
+    sybil_weight: int
     """That same weight, which counts only without sybil protection."""
+    started: bool
+    """Whether these are the values that a running node reported."""
 
     @property
     def all_defaults(self) -> bool:
@@ -34,9 +42,10 @@ class Config:
 
     @property
     def name(self) -> str:
-        files: list[SubnetFile | NodeFile] = [f for f in self.node_files if f.subnet is not self.subnet_file]
-        files = [self.subnet_file, *files] if self.subnet_file else list(self.node_files)
-        return " with ".join(file.source for file in files) or "the stock defaults"
+        sources = [file.source for file in self.node_files]
+        if subnet := self.subnet_file:
+            sources = [subnet.source, *(source for source in sources if source != subnet.within)]
+        return " with ".join(sources) or "the stock defaults"
 
     @property
     def numbers(self) -> dict[str, int]:
@@ -45,10 +54,9 @@ class Config:
     @property
     def missing_file(self) -> str | None:
         """The node config that a flag names, if none was given."""
-        flags = [flag for file in self.node_files for flag in file.flags]
-        if any(flag.layer is Layer.FILE for flag in flags):
-            return None
-        return next((flag.value for flag in flags if flag.name == "config-file"), None)
+        given = any(flag.layer is Layer.FILE for file in self.node_files for flag in file.flags)
+        named = self.flags.get("config-file")
+        return str(named.value) if named and not given and NODE_CONTENT not in self.flags else None
 
     @property
     def valid(self) -> bool:
@@ -59,22 +67,17 @@ def read_configs(paths: Sequence[Path], release: Release, subnet: str | None = N
     """One config for each node that the files describe. With no files, the stock defaults.
 
     Subnet configs inherit from node configs: one of either goes with all of the other, and equal numbers
-    pair up in order.
+    pair up in order. A node's log stands alone, and comes after those.
     """
-    files = [read_config_file(path, subnet) for path in dict.fromkeys(paths)]
-    subnets: list[SubnetFile | None] = [file for file in files if isinstance(file, SubnetFile)]
-    nodes = _nodes([file for file in files if isinstance(file, NodeFile)])
-    subnets = subnets or [None]
-    if len(nodes) == 1:
-        nodes *= len(subnets)
-    elif len(subnets) == 1:
-        subnets *= len(nodes)
-    elif len(subnets) != len(nodes):
-        raise InputError(
-            f"{len(subnets)} subnet configs and {len(nodes)} node configs do not pair up. "
-            "Give one of either kind, or one of each for every node, in the same order."
-        )
-    return [resolve(file, node, release) for file, node in zip(subnets, nodes, strict=True)]
+    parts = [part for path in dict.fromkeys(paths) for part in read_config_file(path, release, subnet)]
+    started = [part for part in parts if isinstance(part, StartedNode)]
+    subnets = [part for part in parts if isinstance(part, SubnetFile)]
+    nodes = _nodes([part for part in parts if isinstance(part, NodeFile)])
+    pairs = [] if started and len(started) == len(parts) else _pairs(subnets, nodes)
+    return [
+        *(resolve(file, node, release, subnet) for file, node in pairs),
+        *(resolve(node.file.subnet, [node.file], node.release, subnet, started=True) for node in started),
+    ]
 
 
 def _nodes(files: list[NodeFile]) -> list[list[NodeFile]]:
@@ -83,25 +86,56 @@ def _nodes(files: list[NodeFile]) -> list[list[NodeFile]]:
     return [files] if len(set(layers)) == len(files) else [[file] for file in files]
 
 
-def resolve(subnet_file: SubnetFile | None, node_files: Sequence[NodeFile], release: Release) -> Config:
+def _pairs(
+    subnets: list[SubnetFile], nodes: list[list[NodeFile]]
+) -> list[tuple[SubnetFile | None, list[NodeFile]]]:
+    """A subnet config that a node's own file spells out goes with that node, whatever else is given."""
+    pairs: list[tuple[SubnetFile | None, list[NodeFile]]] = []
+    for node in nodes:
+        own = [file.subnet for file in node if file.subnet]
+        pairs += [(file, node) for file in own] if own or subnets else [(None, node)]
+    if len(nodes) == 1 or len(subnets) <= 1:
+        return [*product(subnets, nodes), *pairs]
+    if len(subnets) != len(nodes):
+        raise InputError(
+            f"{len(subnets)} subnet configs and {len(nodes)} node configs do not pair up. "
+            "Give one of either kind, or one of each for every node, in the same order."
+        )
+    return [*zip(subnets, nodes, strict=True), *pairs]
+
+
+def resolve(
+    subnet_file: SubnetFile | None,
+    node_files: Sequence[NodeFile],
+    release: Release,
+    subnet: str | None = None,
+    *,
+    started: bool = False,
+) -> Config:
+    flags, subnet_file, problems = in_effect(subnet_file, node_files, subnet)
+    if subnet_file and PRIMARY_NETWORK in (subnet, subnet_file.subnet) and not started:
+        message = f"{subnet_file.source} is not read, because the Primary Network takes only node flags."
+        problems.append(Problem(False, message, "Set the `snow-` flags, or name another subnet."))
+        subnet_file = None
+    if release > NEWEST:
+        message = (
+            f"{release} is newer than {NEWEST}, the newest release that Snowray was checked against, "
+            f"so its configs are read as {NEWEST} would read them."
+        )
+        problems.append(Problem(False, message, "Look in its release notes for changes to consensus."))
     reader = Reader(release)
-    if content := next((file.subnet for file in node_files if file.subnet), None):
-        if subnet_file and subnet_file is not content:
-            message = f"{subnet_file.source} is not read, because {content.source} is set."
-            reader.problems.append(Problem(False, message, "Keep only one of the two."))
-        subnet_file = content
     defaults = {s.key: Value(s.default, "default") for s in settings(release) if s.default is not None}
     if alpha := defaults.pop("alpha", None):
         defaults |= {"alphaPreference": alpha, "alphaConfidence": alpha}
-    inherited = defaults | reader.flags([flag for file in node_files for flag in file.flags])
+    inherited = defaults | reader.flags(flags)
     values = inherited | (reader.subnet(subnet_file) if subnet_file else {})
+    protected, weight = reader.sybil(flags, started=started)
     # The flags are the Primary Network's parameters, so they must be valid alone too.
-    problems = dict.fromkeys([*reader.problems, *_violations(values), *_violations(inherited)])
+    problems += [*reader.problems, *_violations(values), *_violations(inherited)]
     values.setdefault("beta", values.get("betaVirtuous") or values["beta"])
     ordered = {key: values[key] for key in _ORDER if key in values}
-    switches = [f for file in node_files for f in file.flags if f.name == "sybil-protection-enabled"]
-    protected = all(str(flag.value).lower() != "false" for flag in switches)
-    return Config(ordered, list(problems), release, subnet_file, node_files, protected)
+    problems = list(dict.fromkeys(problems))
+    return Config(ordered, problems, release, subnet_file, node_files, flags, protected, weight, started)
 
 
 def _violations(values: Values) -> Iterator[Problem]:

@@ -1,198 +1,194 @@
-"""Config files of every kind, read as far as their raw values."""
+"""Tells what kind of config a file is, and reads it as far as its raw values."""
 
 import base64
+import codecs
 import re
-from dataclasses import dataclass, replace
-from enum import IntEnum
+from collections.abc import Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from snowray.audit.config.releases import SUBNET_KEYS
+from snowray.audit.config import names
+from snowray.audit.config.gathered import Place, choose_subnet
+from snowray.audit.config.names import SUBNET_ID, is_node_flag
+from snowray.audit.config.parts import Flag, Layer, NodeFile, Problem, StartedNode, SubnetFile
+from snowray.audit.config.releases import RETIRED, SETTINGS, SUBNET_KEYS, Release
+from snowray.audit.config.search import Search, is_subnet_config
+from snowray.audit.config.startup import looks_like_log, read_log, reported_fields, started_node
+from snowray.audit.config.trees import mapping_of, plain
 from snowray.errors import InputError
-from snowray.inputs.documents import members, parse_json
+from snowray.inputs.documents import members, parse_json, quote
+from snowray.inputs.text import read_lines, read_small
 
 MAX_CONFIG_BYTES = 2**20
 
-CONTENT_FLAG = "subnet-config-content"
-_NODE_CONTENT_FLAG = "config-file-content"
-_CONSENSUS_FLAGS = ("snow-", CONTENT_FLAG, _NODE_CONTENT_FLAG)
-# How the flags that nearly every node config has begin. Snow's are left out: they stray into subnet configs.
-_NODE_FLAG = re.compile(
-    r"(api|bootstrap|chain|data|db|http|index|log|network|plugin|public|staking|subnet|track|whitelisted)-"
-)
-_SUBNET_ID = re.compile(r"[1-9A-HJ-NP-Za-km-z]{32,60}")
-_BASE64_OBJECT = re.compile(r"e[wy3][A-Za-z0-9+/=\s]+")
-_TOML_TABLE = re.compile(r"\[[A-Za-z][\w.-]*\][ \t]*\r?\n")
-_COMMENT = re.compile(r"(?:^[ \t]*;|(?<!\S)#).*", re.MULTILINE)
-_VALUE = r"""["']?([^\s"',;\\\]]*)"""
-# After a variable's name: = or :, a Kubernetes `value:` on the next line, or a Dockerfile's space.
-_ASSIGN = r"(?:[ \t]*[=:][ \t]*|\s+value:[ \t]*|\s+(?=valueFrom)|[ \t]+)"
+_File = TypeVar("_File", bound=SubnetFile | NodeFile)
+_LOG_HEAD = 200
+_BASE64_OBJECT = re.compile(r"(e[wy3]|77u/e)[A-Za-z0-9+/=\s]+")
+_JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*["{\[\]])')
+_SUBNET_WORDS = [key.lower() for key in (*SUBNET_KEYS, "snowballParameters")]
+_BLOCK_KEYS = {setting.key.lower() for setting in SETTINGS}
 
 
-class Layer(IntEnum):
-    """Where a node takes a flag from. A higher layer wins."""
-
-    FILE = 0
-    ENVIRONMENT = 1
-    COMMAND_LINE = 2
-
-
-_SPELLINGS = {
-    Layer.FILE: re.compile(rf"""^[ \t]*["']?(\w+(?:-\w+)+)["']?[ \t]*[:=][ \t]*{_VALUE}""", re.MULTILINE),
-    Layer.ENVIRONMENT: re.compile(rf"""\b(AVAGO_\w+)["']?{_ASSIGN}{_VALUE}"""),
-    Layer.COMMAND_LINE: re.compile(rf"""(?<![\w-])(--[a-z][\w-]*)(?:=|["',\s\\]+(?:- +)?(?!-)){_VALUE}"""),
-}
-
-
-@dataclass(frozen=True)
-class Flag:
-    name: str
-    """As in a node's config file: snow-sample-size."""
-    written: str
-    value: Any
-    layer: Layer
-    source: str
-
-
-@dataclass(frozen=True)
-class SubnetFile:
-    """If it came keyed by subnet id, `keyed` has every subnet's config and `subnet` is the id of this one."""
-
-    source: str
-    document: dict[str, Any]
-    keyed: dict[str, Any] | None = None
-    subnet: str | None = None
-    base64: bool = False
-
-
-@dataclass(frozen=True)
-class NodeFile:
-    """`document` is there if the file is JSON, and `subnet` if it holds subnet-config-content."""
-
-    source: str
-    flags: list[Flag]
-    document: dict[str, Any] | None = None
-    subnet: SubnetFile | None = None
-
-
-def read_config_file(path: Path, subnet: str | None) -> SubnetFile | NodeFile:
-    """`subnet` chooses among configs that are keyed by subnet id."""
-    source = str(path)
-    with path.open("rb") as file:
-        content = file.read(MAX_CONFIG_BYTES + 1)
-    if len(content) > MAX_CONFIG_BYTES:
-        raise InputError(f"{source}: it is over {MAX_CONFIG_BYTES >> 20} MiB, too large for a config")
+def read_config_file(
+    path: Path, release: Release, subnet: str | None
+) -> list[SubnetFile | NodeFile | StartedNode]:
+    """One part, unless it is a log of several nodes. `subnet` chooses among the configs of several."""
+    source, suffix = str(path), path.suffix.lower()
+    if suffix == ".gz" or (path.is_file() and looks_like_log(islice(read_lines(source), _LOG_HEAD))):
+        return [*read_log(read_lines(source), source, release, subnet)]
+    content = read_small(path, MAX_CONFIG_BYTES, "a config")
     text = _decode(content, source)
-    start = text.strip()
-    if _BASE64_OBJECT.fullmatch(start):
-        return _from_content(start, source, subnet)
-    if path.suffix.lower() != ".json" and (start[:1] not in "{[" or _TOML_TABLE.match(start)):
-        flags = _text_flags(text, source)
-        return _node_file(source, [*_embedded_flags(flags, source), *flags], None, subnet)
-    return _from_json(parse_json(text, source), source, subnet)
-
-
-def _decode(content: bytes, source: str) -> str:
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{source}: byte {error.start + 1} is not UTF-8. Save it as UTF-8.") from None
-
-
-def _from_json(document: Any, source: str, subnet: str | None) -> SubnetFile | NodeFile:
-    if not isinstance(document, dict) or {"jsonrpc", "result", "validators"} & document.keys():
-        raise InputError(f"{source}: it is not a subnet or node config. Validators go after --validators.")
-    if document and all(_SUBNET_ID.fullmatch(key) for key in document):
-        return _choose(document, source, subnet)
-    names = {key.lower() for key in document}
-    if names & {key.lower() for key in SUBNET_KEYS}:
-        # Beside a subnet's keys, any other key with a dash is a mistake in a subnet config.
-        is_node = any(map(_NODE_FLAG.match, names)) and not _SUBNET_ID.fullmatch(Path(source).stem)
+    if suffix == ".log" or looks_like_log(text.split("\n")):
+        return [*read_log(text.split("\n"), source, release, subnet)]
+    if _BASE64_OBJECT.fullmatch(text.strip()):
+        return [subnet_content("".join(text.split()), source, subnet)]
+    search = Search(source, text)
+    if suffix in (".yaml", ".yml"):
+        search.documents(search.parser.yaml(text), Place())
+    elif suffix == ".toml":
+        search.documents([search.parser.toml(text)], Place())
+    elif suffix == ".json" or _JSON_START.match(text):
+        tree = search.parser.json(text)
+        if fields := reported_fields(tree):
+            return [started_node(plain(fields), source, release, subnet)]
+        file = _from_json(tree, search, path, subnet)
+        is_read_by_node = isinstance(file, NodeFile) and file.document is not None
+        is_read_by_node |= isinstance(file, SubnetFile) and file.within is None
+        return [_with_mark(file, content) if is_read_by_node else file]
     else:
-        is_node = any("-" in name for name in names)
-    return node_file(document, source, subnet) if is_node else SubnetFile(source, document)
+        search.text(text, Place(), is_script=suffix in (".sh", ".bash", ".env"))
+    return [_gathered(search, subnet)]
 
 
-def node_file(document: dict[str, Any], source: str, subnet: str | None) -> NodeFile:
-    return _node_file(source, _json_flags(document, source), document, subnet)
+def node_file(document: dict[str, Any], source: str) -> NodeFile:
+    """A node's own JSON config that is already in memory."""
+    search = Search(source, "")
+    search.documents([_without_nulls(document)], Place())
+    return NodeFile(source, search.found.flags(), document)
 
 
-def _json_flags(document: dict[str, Any], source: str) -> list[Flag]:
-    flags = [Flag(key.lower(), key, value, Layer.FILE, source) for key, value in members(document)]
-    return [flag for flag in flags if flag.value is not None]
+def node_content(flag: Flag, kind: str) -> NodeFile:
+    """The node config that config-file-content holds. `kind` is the format that the node is told it has."""
+    source = f"{flag.source} ({flag.name})"
+    content = _from_base64(str(flag.value), f"{flag.source}, line {flag.line} ({flag.name})")
+    text = _decode(content, source)
+    search = Search(source, text)
+    if kind in ("yaml", "yml"):
+        trees = search.parser.yaml(text)
+    elif kind == "toml":
+        trees = [search.parser.toml(text)]
+    elif kind == "json" and text.lstrip().startswith("{"):
+        trees = [search.parser.json(text)]
+    else:
+        raise InputError(
+            f"{flag.source}, line {flag.line}: {flag.written} does not hold {quote(kind)}, so a node would "
+            f"not start. Set {names.NODE_CONTENT_TYPE} to its format: json, yaml or toml."
+        )
+    search.documents([_without_nulls(tree) for tree in trees], Place())
+    if search.found.subnet(None) or any(found.layer for found in search.found.flags()):
+        raise InputError(f"{source}: expected a node config, with its flags at the top level")
+    file = NodeFile(source, search.found.flags())
+    return _with_mark(file, content) if kind == "json" else file
 
 
-def _node_file(
-    source: str, flags: list[Flag], document: dict[str, Any] | None, subnet: str | None
-) -> NodeFile:
-    contents = [flag.value for flag in flags if flag.name == CONTENT_FLAG and flag.value]
-    inner = _from_content(str(contents[-1]), f"{source} ({CONTENT_FLAG})", subnet) if contents else None
-    return NodeFile(source, flags, document, inner)
+def subnet_content(encoded: str, source: str, subnet: str | None) -> SubnetFile:
+    """A subnet's config from the value of subnet-config-content."""
+    content = _from_base64(encoded, source)
+    file = _keyed(parse_json(_decode(content, source), source), source, subnet)
+    return _with_mark(replace(file, base64=True), content)
 
 
-def _text_flags(text: str, source: str) -> list[Flag]:
-    """The flags in YAML, TOML, an environment file, a unit file or a script, lowest layer first."""
-    text = _COMMENT.sub("", text)
-    flags = [
-        Flag(_flag_name(written, layer), written, value, layer, source)
-        for layer, spelling in _SPELLINGS.items()
-        for written, value in spelling.findall(text)
-        if value
-    ]
-    if not flags:
-        raise InputError(f"{source}: it is not JSON, and holds no node flags or AVAGO_ variables")
-    seen: dict[tuple[str, Layer], str] = {}
-    for flag in (flag for flag in flags if flag.name.startswith(_CONSENSUS_FLAGS)):
-        if flag.value.startswith(("$", "{", "|", ">", "valueFrom")):
-            raise InputError(f"{source}: {flag.written} is not written out ({flag.value}). Give its value.")
-        if seen.setdefault((flag.name, flag.layer), flag.value) != flag.value:
-            raise InputError(
-                f"{source}: {flag.written} has more than one value. If the file describes several nodes, "
-                "give one file for each."
-            )
-    return flags
+def _from_json(tree: Any, search: Search, path: Path, subnet: str | None) -> SubnetFile | NodeFile:
+    source = str(path)
+    if not isinstance(tree, dict):
+        search.documents([tree], Place())
+        return _gathered(search, subnet)
+    if {"jsonrpc", "result", "validators"} & tree.keys() and not is_subnet_config(tree):
+        raise InputError(f"{source}: it is not a subnet or node config. Validators go after --validators.")
+    if tree and all(map(SUBNET_ID.fullmatch, tree)):
+        file = _keyed(plain(tree), source, subnet)
+        search.found.add_subnet(tree[file.subnet], Place())
+        return file
+    named = path.stem if SUBNET_ID.fullmatch(path.stem) else None
+    keys = {key.lower() for key in tree}
+    has_flags = any(map(is_node_flag, keys))
+    if (
+        is_subnet_config(tree)
+        or (named and keys & {*_SUBNET_WORDS})
+        or (not has_flags and _all_subnet_keys(keys))
+    ):
+        search.found.add_subnet(tree, Place())
+        return SubnetFile(source, plain(tree), named)
+    if not has_flags:
+        search.documents([tree], Place())
+        return _gathered(search, subnet)
+    # A node ignores these in its own config, and the reader of values reports that.
+    strays = [key for key in tree if key.lower() in (*_SUBNET_WORDS, *_BLOCK_KEYS)]
+    search.documents([_without_nulls(tree, strays)], Place())
+    flags = [Flag(key.lower(), str(key), None, Layer.FILE, source) for key in strays if tree[key] is not None]
+    flags += search.found.flags()
+    is_own = all(flag.layer is Layer.FILE for flag in flags)
+    return NodeFile(source, flags, plain(tree) if is_own else None, search.found.subnet(subnet))
 
 
-def _embedded_flags(flags: list[Flag], source: str) -> list[Flag]:
-    """The flags of a node config that is passed as base64."""
-    contents = [flag.value for flag in flags if flag.name == _NODE_CONTENT_FLAG]
-    if not contents:
-        return []
-    source = f"{source} ({_NODE_CONTENT_FLAG})"
-    text = _from_base64(contents[-1], source)
-    if text.lstrip().startswith("{"):
-        return _json_flags(parse_json(text, source), source)
-    return _text_flags(text, source)
+def _all_subnet_keys(keys: set[str]) -> bool:
+    """Whether an object with no key that a node reads was still meant as a subnet config."""
+    near = (key for key in islice(keys, 100) if get_close_matches(key[:80], _SUBNET_WORDS, 1, 0.85))
+    return not keys or any(near) or all(key in _BLOCK_KEYS or RETIRED.fullmatch(key) for key in keys)
 
 
-def _flag_name(written: str, layer: Layer) -> str:
-    if layer is Layer.ENVIRONMENT:
-        return written.removeprefix("AVAGO_").replace("_", "-").lower()
-    return written.lower() if layer is Layer.FILE else written.removeprefix("--")
+def _gathered(search: Search, subnet: str | None) -> SubnetFile | NodeFile:
+    found = search.found
+    if found.is_empty:
+        raise InputError(
+            f"{found.source}: it is not a subnet or node config, and holds no node flags or AVAGO_ variables"
+        )
+    flags, inner = found.flags(), found.subnet(subnet)
+    if inner and not flags:
+        return inner
+    return NodeFile(found.source, flags, subnet=inner, refers_to=found.refers_to)
 
 
-def _from_base64(encoded: str, source: str) -> str:
-    try:
-        content = base64.b64decode("".join(encoded.split()), validate=True)
-    except ValueError as error:
-        raise InputError(f"{source}: not valid base64 ({error})") from None
-    return _decode(content, source)
+def _without_nulls(tree: Any, skipped: Sequence[str] = ()) -> Any:
+    """To a node, a flag that is null in its config file is not set."""
+    if not isinstance(tree, dict):
+        return tree
+    return mapping_of(
+        (key, value) for key, value in members(tree) if value is not None and key not in skipped
+    )
 
 
-def _from_content(encoded: str, source: str, subnet: str | None) -> SubnetFile:
-    return replace(_choose(parse_json(_from_base64(encoded, source), source), source, subnet), base64=True)
-
-
-def _choose(configs: Any, source: str, subnet: str | None) -> SubnetFile:
+def _keyed(configs: Any, source: str, subnet: str | None) -> SubnetFile:
     if not isinstance(configs, dict) or not all(
         isinstance(config, dict) and key not in SUBNET_KEYS for key, config in configs.items()
     ):
         raise InputError(f"{source}: expected an object of subnet configs, keyed by subnet id")
     if not configs:
-        return SubnetFile(source, {}, configs, subnet)
-    if subnet is None and len(configs) == 1:
-        subnet = next(iter(configs))
-    if subnet not in configs:
-        problem = f"has no config for {subnet}" if subnet else f"holds {len(configs)} subnets' configs"
-        raise InputError(f"{source}: it {problem}. Choose one with --subnet: {', '.join(list(configs)[:5])}")
-    return SubnetFile(source, configs[subnet], configs, subnet)
+        return SubnetFile(source, {}, subnet, configs)
+    subnet = choose_subnet(list(configs), subnet, source)
+    return SubnetFile(source, configs[subnet], subnet, configs)
+
+
+def _with_mark(file: _File, content: bytes) -> _File:
+    if not content.startswith(codecs.BOM_UTF8):
+        return file
+    message = f"{file.source} starts with a byte-order mark, which a node's JSON reader rejects."
+    return replace(file, problems=[Problem(True, message, "Save it as UTF-8 without a byte-order mark.")])
+
+
+def _decode(content: bytes, source: str) -> str:
+    try:
+        return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{source}: byte {error.start + 1} is not UTF-8. Save it as UTF-8.") from None
+
+
+def _from_base64(encoded: str, source: str) -> bytes:
+    """As Go decodes it: line ends are skipped, and spaces are not."""
+    try:
+        return base64.b64decode(re.sub("[\r\n]", "", encoded), validate=True)
+    except ValueError as error:
+        raise InputError(f"{source}: not valid base64 ({error})") from None

@@ -1,40 +1,19 @@
 """Raw config values as a node reads them: what it takes, what it ignores, and what stops it starting."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from decimal import Decimal
+from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from snowray.audit.config import releases
-from snowray.audit.config.files import Flag, Layer, SubnetFile
-from snowray.audit.config.releases import BLOCKS, DURATION, SETTINGS, SNOW_BLOCK, Release
+from snowray.audit.config import casts, releases
+from snowray.audit.config.names import SYBIL_SWITCHES, SYBIL_WEIGHTS
+from snowray.audit.config.parts import Flag, Layer, Problem, SubnetFile
+from snowray.audit.config.releases import BLOCKS, DURATION, SETTINGS, SNOW_BLOCK, VIRTUOUS_FLAG, Release
 from snowray.errors import InputError
 from snowray.inputs.documents import members, quote
 
-_NANOSECONDS = {
-    "ns": 1,
-    "us": 10**3,
-    "µs": 10**3,
-    "ms": 10**6,
-    "s": 10**9,
-    "m": 60 * 10**9,
-    "h": 3600 * 10**9,
-}
-_SPAN = re.compile(r"([0-9]{1,19}(?:\.[0-9]{0,19})?|\.[0-9]{1,19})(ns|us|µs|ms|s|m|h)")
-_INTEGER = re.compile(r"([-+]?(?:0[0-7]{0,21}|[1-9][0-9]{0,18}))(?:\.0*)?")
-_GO_INT = range(-(2**63), 2**63)
+SYBIL_WEIGHT = 100
 _BLOCK_KEYS = {setting.key.lower() for setting in SETTINGS}
-
-
-@dataclass(frozen=True)
-class Problem:
-    """A `fatal` one keeps the node from starting. Any other is a key that has no effect."""
-
-    fatal: bool
-    message: str
-    action: str
+_PUBLIC_NETWORKS = ("mainnet", "fuji", "testnet", "1", "5", "network-1", "network-5")
 
 
 class Value(NamedTuple):
@@ -53,19 +32,63 @@ class Reader:
         self._settings = releases.settings(release)
         self.problems: list[Problem] = []
 
-    def flags(self, flags: Sequence[Flag]) -> Values:
-        keys = {setting.flag: setting.key for setting in self._settings}
-        winners = {flag.name: flag for flag in sorted(flags, key=lambda flag: flag.layer)}
+    def flags(self, flags: Mapping[str, Flag]) -> Values:
+        known = [setting.flag for setting in self._settings]
+        for name in flags:
+            if name not in known:
+                self._unknown_flag(flags[name], known)
         values: Values = {}
-        for name, flag in winners.items():
-            if name not in keys:
-                self._unknown_flag(flag, list(keys))
-            elif (number := _flag_number(flag.value, keys[name] == DURATION)) is None:
-                kind = 'a duration such as "30s"' if keys[name] == DURATION else "a whole number"
-                self._fatal(f"{flag.source}: {flag.written} is {quote(flag.value)}.", f"Write {kind}.")
-            else:
-                values[keys[name]] = Value(number, f"{flag.source}: {flag.written}")
+        for setting in self._settings:
+            if not (flag := flags.get(setting.flag)) or (number := self._number(flag, setting.key)) is None:
+                continue
+            if (earlier := values.get(setting.key)) and earlier.number != number:
+                self._ignored(f"{earlier.source} is ignored: {flag.written} overrides it.", "Keep only one.")
+            values[setting.key] = Value(number, f"{flag.source}: {flag.written}")
         return self._spread_alpha(values)
+
+    def sybil(self, flags: Mapping[str, Flag], *, started: bool) -> tuple[bool, int]:
+        """Whether stakes count, and each peer's weight if they do not. `started` says that the node ran."""
+        switch, weight_flag = self._renamed(flags, *SYBIL_SWITCHES), self._renamed(flags, *SYBIL_WEIGHTS)
+        if switch is None or (protected := casts.boolean(switch.value)):
+            return True, SYBIL_WEIGHT
+        if protected is None and switch.layer is Layer.COMMAND_LINE:
+            self._fatal(
+                f"{switch.source}: {switch.written} is {quote(switch.value)}.", "Write true or false."
+            )
+        elif protected is None and str(switch.value).lower() not in ("no", "off"):
+            raise InputError(
+                f"{switch.source}, line {switch.line}: {switch.written} is {quote(switch.value)}, which a "
+                "node takes as false. Write true or false."
+            )
+        weight = casts.integer(weight_flag.value) if weight_flag else SYBIL_WEIGHT
+        if weight_flag and (weight is None or weight <= 0):
+            message = f"{weight_flag.source}: {weight_flag.written} is {quote(weight_flag.value)}."
+            self._fatal(message, "Write a whole number above 0.")
+        network = flags.get("network-id")
+        off = f"{switch.source}: {switch.written} is false, which a node refuses on a public network"
+        action = "Turn sybil protection on, or set network-id to a network of your own."
+        if network and str(network.value).lower() in _PUBLIC_NETWORKS:
+            self._fatal(f"{off} such as {quote(network.value)}.", action)
+        elif not (network or started or "config-file" in flags):
+            self._fatal(f"{off}, and with no network-id it joins Mainnet.", action)
+        return False, weight if weight and weight > 0 else SYBIL_WEIGHT
+
+    def _renamed(self, flags: Mapping[str, Flag], new: str, old: str) -> Flag | None:
+        read = [new] * (self._release >= releases.SYBIL_NAMES)
+        read += [old] * (self._release < releases.NO_STAKING_NAMES)
+        for name in (new, old):
+            if name in flags and name not in read:
+                self._unread(flags[name], f"This release calls it {read[0]}.")
+        return next((flags[name] for name in read if name in flags), None)
+
+    def _number(self, flag: Flag, key: str) -> int | None:
+        number = casts.integer(flag.value)
+        if key == DURATION:
+            number = casts.duration(flag.value, needs_unit=flag.layer is Layer.COMMAND_LINE)
+        if number is None:
+            kind = 'a duration such as "30s"' if key == DURATION else "a whole number"
+            self._fatal(f"{flag.source}: {flag.written} is {quote(flag.value)}.", f"Write {kind}.")
+        return number
 
     def subnet(self, file: SubnetFile) -> Values:
         top = self._known(members(file.document), releases.subnet_keys(self._release), file.source)
@@ -77,7 +100,7 @@ class Reader:
             )
         if len(blocks) > 1:
             self._fatal(f"{file.source}: it sets {' and '.join(blocks)} together.", "Keep only one.")
-        self._check_access(top, file.source)
+        self._check_other_keys(top, file.source)
         return self._block(file, blocks[0]) if blocks else {}
 
     def _block(self, file: SubnetFile, name: str) -> Values:
@@ -90,7 +113,7 @@ class Reader:
                 self._fatal(f"{file.source}: {key} is {quote(block)}.", "Make it an object.")
         values: Values = {}
         for key, raw in self._known(pairs, [setting.key for setting in self._settings], file.source).items():
-            if type(raw) is not int or raw not in _GO_INT:
+            if type(raw) is not int or raw not in casts.INT64:
                 unit = " of nanoseconds (30 s is 30000000000)" if key == DURATION else ""
                 action = f"Write a whole number{unit}, below 2^63, with no quotes or point."
                 self._fatal(f"{file.source}: {key} is {quote(raw)}.", action)
@@ -117,11 +140,19 @@ class Reader:
         return found
 
     def _unknown_flag(self, flag: Flag, known: list[str]) -> None:
-        ours = flag.name.startswith(("snow-", "snow_", "avago_snow", "--snow"))
+        ours = flag.name.startswith("snow-")
         misplaced = flag.name in _BLOCK_KEYS or flag.name in (block.lower() for block in BLOCKS)
         if not (ours or misplaced) or releases.may_read_retired(flag.name, self._release):
             return
-        hint = "It belongs in a subnet config." if misplaced else self._hint(flag.name, known)
+        if flag.name == VIRTUOUS_FLAG and self._release < releases.ONE_BETA:
+            message = f"{flag.source}: {flag.written} has no effect from {releases.SHARED_BETA_FLAG} on."
+            self._ignored(message, "Remove it. In this release snow-rogue-commit-threshold sets both betas.")
+        else:
+            self._unread(
+                flag, "It belongs in a subnet config." if misplaced else self._hint(flag.name, known)
+            )
+
+    def _unread(self, flag: Flag, hint: str) -> None:
         if flag.layer is Layer.COMMAND_LINE:
             self._fatal(f"{flag.source}: {self._release} has no flag {flag.written}.", hint)
         else:
@@ -136,14 +167,12 @@ class Reader:
             return "No release reads this nested block. Move its keys up into consensusParameters."
         if name in _BLOCK_KEYS and "k" not in known:
             return "Move it into the consensusParameters block."
-        for setting in reversed(SETTINGS):
-            if name not in (setting.key.lower(), setting.flag):
-                continue
-            if self._release < setting.since:
-                return f"It is read from {setting.since}. {other}"
-            if self._release >= setting.removed:
-                return f"From {setting.removed}, beta (snow-commit-threshold) replaces it. {other}"
-            return f"That is a node flag. In a subnet config, write {setting.key} in consensusParameters."
+        if same := [setting for setting in SETTINGS if name in (setting.key.lower(), setting.flag)]:
+            if self._release < (since := min(setting.since for setting in same)):
+                return f"It is read from {since}. {other}"
+            if self._release >= max(setting.removed for setting in same):
+                return f"From {releases.ONE_BETA}, beta (snow-commit-threshold) replaces it. {other}"
+            return f"That is a node flag. In a subnet config, write {same[0].key} in consensusParameters."
         if close := get_close_matches(written[:80], known, n=1, cutoff=0.75):
             return f"Did you mean {close[0]}?"
         return f"Remove it, unless your own build reads it. {other}"
@@ -157,29 +186,26 @@ class Reader:
                 values[key] = alpha
         return values
 
-    def _check_access(self, top: dict[str, Any], source: str) -> None:
-        private = top.get("validatorOnly", False)
+    def _check_other_keys(self, top: dict[str, Any], source: str) -> None:
+        private, allowed = top.get("validatorOnly", False), top.get("allowedNodes", [])
         if not isinstance(private, bool):
             self._fatal(f"{source}: validatorOnly is {quote(private)}.", "Write true or false, unquoted.")
-        elif top.get("allowedNodes") and not private:
+        elif allowed and not private:
             self._fatal(f"{source}: allowedNodes needs validatorOnly.", "Set it to true, or drop the list.")
-        for key in ("proposerMinBlockDelay", "proposerNumHistoricalBlocks"):
-            if type(top.get(key, 0)) is not int:
-                self._fatal(f"{source}: {key} is {quote(top[key])}.", "Write a whole number, unquoted.")
+        if not isinstance(allowed, list):
+            self._fatal(f"{source}: allowedNodes is {quote(allowed)}.", "Write a list of node ids.")
+        elif wrong := [node for node in allowed if node is not None and not casts.is_node_id(node)]:
+            message = f"{source}: allowedNodes has {quote(wrong[0])}, which is not a valid node id."
+            self._fatal(message, "Copy the id from the node's reply to info.getNodeID.")
+        for key, fits, kind in (
+            ("proposerMinBlockDelay", casts.INT64, "of nanoseconds, below 2^63"),
+            ("proposerNumHistoricalBlocks", casts.UINT64, "from 0 to 2^64 - 1"),
+        ):
+            if type(number := top.get(key, 0)) is not int or number not in fits:
+                self._fatal(f"{source}: {key} is {quote(number)}.", f"Write a whole number {kind}, unquoted.")
 
     def _fatal(self, message: str, action: str) -> None:
         self.problems.append(Problem(True, message, action))
 
     def _ignored(self, message: str, action: str) -> None:
         self.problems.append(Problem(False, message, action))
-
-
-def _flag_number(raw: Any, duration: bool) -> int | None:
-    """A node casts loosely: quotes are fine, a leading zero means octal, and a duration may have units."""
-    text = str(raw) if isinstance(raw, str | int | Decimal) else ""
-    if found := _INTEGER.fullmatch(text):
-        octal = found[1].lstrip("+-").startswith("0") and not duration
-        return int(found[1], 8 if octal else 10)
-    if duration and text and not _SPAN.sub("", text):
-        return int(sum(Decimal(count) * _NANOSECONDS[unit] for count, unit in _SPAN.findall(text)))
-    return None
