@@ -65,8 +65,9 @@ def test_only_bonded_cosmos_validators_count(read, bonded, unbonded):
         {"height": 5, "stakes": {"NodeID-a": 10, "NodeID-b": 10}},
         {"validators": nodes("ab"), "nextPageToken": "", "nextCursor": "b", "hasNextPage": False},
         "\n".join(map(json.dumps, nodes("ab"))),
+        {"NodeID-a": {"weight": 10, "rewards": [{"amount": 1}]}, "NodeID-b": {"weight": 10}},
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_list_is_found_under_any_key(read, document):
     assert brief(read(document)) == [("NodeID-a", 10, None), ("NodeID-b", 10, None)]

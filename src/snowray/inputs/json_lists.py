@@ -54,7 +54,7 @@ def find_validators(document: Any, source: str, subnet: str | None, stake: Colum
     if isinstance(document, dict) and "validatorSets" in document:
         chosen = _pick_set(document["validatorSets"], source, subnet)
         document = document["validatorSets"][chosen]
-    lists = [found for found in _lists(document, (), envelopes) if holds_stakes(found.items, stake)]
+    lists = [found for found in _lists(document, (), envelopes, stake) if holds_stakes(found.items, stake)]
     found = _from_lists(lists, source, subnet) if lists else _without_records(document, envelopes, stake)
     for part in found.parts:
         if not isinstance(part.items, list | dict | None):
@@ -87,14 +87,22 @@ def _pick_set(sets: Any, source: str, subnet: str | None) -> str:
     return subnet
 
 
-def _lists(value: Any, path: tuple[str, ...], envelopes: list[dict[str, Any]]) -> Iterator[_List]:
+def _lists(
+    value: Any, path: tuple[str, ...], envelopes: list[dict[str, Any]], stake: Column
+) -> Iterator[_List]:
     if isinstance(value, list):
         yield _List(path, value, envelopes)
-    elif isinstance(value, dict) and len(path) < MAX_DEPTH:
+    elif isinstance(value, dict) and len(path) < MAX_DEPTH and not (path and _is_one_validator(value, stake)):
         inside = [*envelopes, value]
         for key, member in value.items():
             if isinstance(member, dict | list) and plain_name(key) not in _NOT_VALIDATORS:
-                yield from _lists(member, (*path, key), inside)
+                yield from _lists(member, (*path, key), inside, stake)
+
+
+def _is_one_validator(value: dict[str, Any], stake: Column) -> bool:
+    """Its own lists, such as its rewards, hold no validators. An object around a list has only a total."""
+    own = {key: member for key, member in value.items() if not plain_name(key).startswith("total")}
+    return "validators" not in value and is_record(own, stake)
 
 
 def _key_standing(key: str) -> Standing | None:

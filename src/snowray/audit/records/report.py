@@ -197,7 +197,9 @@ def log_figure(chains: Sequence[ChainLog]) -> "Figure":
             plot.stairs(above, edges, baseline=below, fill=True, color=colour, label=label)
             below = above
         # An L1's chain is named by its id, which has about 50 characters.
-        title = printable(_chain_name(chain.name)) + (": polling has stopped" if chain.stops.ongoing else "")
+        title = printable(_chain_name(chain.name)) + (
+            "\n(polling has stopped)" if chain.stops.ongoing else ""
+        )
         if not history:
             plot.text(0.5, 0.5, "No poll to show", ha="center", va="center", transform=plot.transAxes)
         plot.set_title(title, fontsize=12 if len(chain.name) < 30 else 9)
