@@ -13,7 +13,8 @@ MAX_BLOCK_BYTES = 1024 * 1024
 MAX_BLOCK_TRANSACTIONS = 5000
 MAX_RUN = 256
 """The most final hashes, blocks or offered ids in one message."""
-MAX_MESSAGE_BYTES = 6 * 1024 * 1024
+MAX_CHANGE_BYTES = 4 * 1024 * 1024
+MAX_MESSAGE_BYTES = 7 * 1024 * 1024
 """A full block that also names the largest set, with all of its signatures."""
 
 Key = Annotated[bytes, Meta(min_length=32, max_length=32)]
