@@ -7,7 +7,7 @@ whenever it likes: no choice of blocks, sizes or times can make it unsafe.
 The caller's duties:
 - While `unsynced`, make `record` durable, and then call `synced`.
 - Tell nobody of the stance FINAL before the block is durable as final.
-- Give `hear` only replies for this height, from the key that really sent them, dated no earlier than they came.
+- Give `hear` only replies for this height, from the key that sent them, dated no earlier than they came.
 """
 
 from collections.abc import Mapping

@@ -48,7 +48,7 @@ class SubmitChange(Struct, eq=False):
 
 
 class WantAnchor(Struct):
-    """Gather signatures until `Machine.anchor` can prove this final height. A save or `sealed` tells of it."""
+    """Gather signatures until `Machine.anchor` proves this final height. `Output.sealed` tells of it."""
 
     height: int
 

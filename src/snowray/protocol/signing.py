@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from snowray.protocol import merkle
 from snowray.protocol.committee import Committee
 from snowray.protocol.digests import Hashed, change_text, final_text, hash_block, header_hash
-from snowray.protocol.messages import Anchor, Block, Change, Seal, Signature
+from snowray.protocol.messages import MAX_CHANGE_BYTES, Anchor, Block, Change, Seal, Signature, encode
 
 Verify = Callable[[bytes, bytes, bytes], bool]
 """Whether a key, a signature and a text belong together."""
@@ -71,6 +71,8 @@ def change_problem(committee: Committee, change: Change, verify: Verify) -> str 
         return "the change is for another chain"
     if change.replaces != committee.number:
         return f"the change replaces set {change.replaces}, and set {committee.number} is in force"
+    if len(encode(change)) > MAX_CHANGE_BYTES:
+        return f"the change is over the limit of {MAX_CHANGE_BYTES:,} bytes"
     if len({member.key for member in change.members}) != len(change.members):
         return "two members of the new set have the same key"
     if not all(member.stake_bytes[:1].strip(b"\0") for member in change.members):
