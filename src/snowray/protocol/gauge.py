@@ -18,21 +18,24 @@ COLD_DISSENT = 0.05
 """What polls are sized for until the estimator has seen enough of them to say less."""
 _MOST_PEERS = 0.6
 """A sample that would reach more of a large set than this gives way to a census."""
+_SPREADS = 3
 _FIRST_ROUND_TRIP = 100_000
 _LEAST_PATIENCE = 20_000
 _LEAST_TURN = 250_000
 
 
 class Gauge:
-    def __init__(self, round_trip: int = _FIRST_ROUND_TRIP, estimator: Estimator | None = None) -> None:
-        self.round_trip = round_trip
+    def __init__(self, round_trip: int | None = None, estimator: Estimator | None = None) -> None:
+        self._measured = round_trip is not None
+        self.round_trip = _FIRST_ROUND_TRIP if round_trip is None else round_trip
         """The time in which three quarters of a poll's replies come."""
         self.relay = 0
         """The time from the notice of a relayed block to the block."""
         self.estimator = estimator or Estimator(1)
 
     def note_round_trip(self, time: int) -> None:
-        self.round_trip = _followed(self.round_trip, time)
+        self.round_trip = _followed(self.round_trip, time) if self._measured else time
+        self._measured = True
 
     def note_relay(self, time: int) -> None:
         self.relay = _followed(self.relay, time)
@@ -64,7 +67,7 @@ def _followed(estimate: int, time: int) -> int:
 
 
 class _Reach(NamedTuple):
-    """For samples of rising size: the mean share of the stake, and of the validators, that they reach."""
+    """For samples of rising size: the stake that nearly all reach, and the mean share of the validators."""
 
     draws: list[int]
     stake: list[float]
@@ -75,7 +78,11 @@ class _Reach(NamedTuple):
 def _reach(committee: Committee) -> _Reach:
     shares = as_shares([stake / committee.total for stake in committee.stakes.values()])
     draws = [int(size) for size in np.geomspace(16, MAX_RUN_DRAWS, 160)]
-    stake = [float((shares * (1 - (1 - shares) ** size)).sum()) for size in draws]
+    stake = []
+    for size in draws:
+        missed = (1 - shares) ** size
+        spread = math.sqrt((shares**2 * missed * (1 - missed)).sum())
+        stake.append(max([float((shares * (1 - missed)).sum()) - _SPREADS * spread, *stake[-1:]]))
     return _Reach(draws, stake, [distinct_peers(shares, size) / len(committee.keys) for size in draws])
 
 
@@ -91,7 +98,7 @@ def sample_size(
         return None
     counted = share + MARGIN_USED * (support - share)
     reach = _reach(committee)
-    by_stake = bisect_left(reach.stake, share / counted + (1 - share / counted) / 2)
+    by_stake = bisect_left(reach.stake, share / counted)
     draws = scale * min(
         draws_to_pass(math.floor(counted * 1000) / 1000, share, threshold) or MAX_RUN_DRAWS,
         reach.draws[by_stake] if by_stake < len(reach.draws) else MAX_RUN_DRAWS,
