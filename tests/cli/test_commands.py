@@ -104,7 +104,8 @@ def test_a_report_is_one_offline_page_with_the_answer_first(typed):
     )
     assert typed(line).status == 0
     page = Path("r.html").read_text(encoding="utf-8")
-    assert page.index("ray-paper forked in") < page.index("<table") < page.index(f"snowray {line}")
+    words = re.sub(r"<[^>]*>", "", page)
+    assert words.index("ray-paper forked in") < words.index("Median rounds") < words.index(f"snowray {line}")
     assert page.count("<svg") == 4
     assert not re.search(r'(src|href)="[^#]|<script', page)
     assert Path("t.png").read_bytes().startswith(b"\x89PNG")

@@ -119,7 +119,7 @@ def _verdict(replay: Replay) -> Verdict:
     if replay.refusal:
         return Verdict(Severity.SERIOUS, "Not certified")
     if replay.outcomes[None]:
-        return Verdict(Severity.WARNING, f"{replay.outcomes[None]:,} undecided")
+        return Verdict(Severity.WARNING, "Not all final")
     return Verdict(Severity.NOTE, "All final")
 
 
