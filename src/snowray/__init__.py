@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from snowray.design.lockstep.adversary import Adversary, View
     from snowray.design.lockstep.run import simulate
     from snowray.design.sweep.run import sweep
+    from snowray.design.wan.run import wan
     from snowray.errors import InputError
     from snowray.finality.async_certificate import AsyncCertificate
     from snowray.finality.bounds import error_bound, estimator_bias, estimator_variance, printed_error_bound
@@ -55,6 +56,7 @@ __all__ = [
     "simulate",
     "sweep",
     "tune_chain",
+    "wan",
 ]
 
 # Loaded on first use, so that `snowray --help` does not wait for numpy.
@@ -75,6 +77,7 @@ _HOMES = {
     "design.lockstep.adversary": ["Adversary", "View"],
     "design.lockstep.run": ["simulate"],
     "design.sweep.run": ["sweep"],
+    "design.wan.run": ["wan"],
     "inputs.validators": ["read_validators"],
     "recordings": ["replay"],
     "audit.findings.run": ["audit_chain"],

@@ -19,6 +19,7 @@ _COMMANDS = (
     "certify",
     "replay",
     "simulate",
+    "wan",
     "sweep",
     "reproduce",
     "audit",

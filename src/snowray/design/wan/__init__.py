@@ -1,0 +1,1 @@
+"""`snowray wan`: whole networks on a timed network, in seconds, messages and bytes."""

@@ -1,0 +1,277 @@
+"""Validators that lie, all in one mind. They see every message as it is sent, and take no time to think.
+
+Whenever a liar is the first proposer that is online, it signs two blocks, red and blue, and gives each to one
+camp of honest validators. At other heights the liars answer every query with a block that nobody else has.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from random import Random
+
+from msgspec.structs import replace
+
+from snowray.design.wan.job import SNOWFLAKE, Job
+from snowray.design.wan.ledger import Library, SharedCrypto
+from snowray.design.wan.network import NEVER, Network, Station
+from snowray.design.wan.scenario import microseconds
+from snowray.finality.async_certificate import HOLD_SHARE
+from snowray.finality.rules.snowflake import Snowflake
+from snowray.protocol.committee import Committee
+from snowray.protocol.digests import Hashed, hash_block, proposal_text
+from snowray.protocol.host import Event, Output, Received, Sends
+from snowray.protocol.merkle import History
+from snowray.protocol.messages import (
+    Advice,
+    Block,
+    Blocks,
+    Fetch,
+    Finals,
+    Message,
+    Proposal,
+    Query,
+    Reply,
+    Stance,
+)
+
+RED, BLUE = 0, 1
+
+
+@dataclass
+class Contest:
+    """One height, as the liars see it."""
+
+    height: int
+    twins: tuple[Hashed, Hashed]
+    proposed: bool
+    """Whether honest validators were given the twins."""
+    named: dict[Station, bytes] = field(default_factory=dict)
+    """The block that each honest validator last named."""
+    support: dict[bytes, int] = field(default_factory=dict)
+    """The honest stake that names each block."""
+
+
+class Adversary:
+    """The equivocator: it tells each validator that the block which that validator names is final."""
+
+    def __init__(
+        self,
+        job: Job,
+        committee: Committee,
+        network: Network,
+        library: Library,
+        liars: Sequence[Station],
+        honest: Sequence[Station],
+        trial: int,
+    ) -> None:
+        self.job = job
+        self.committee = committee
+        self.network = network
+        self.trial = trial
+        self.honest = Random(f"{job.scenario.seed} camps {trial}").sample(honest, len(honest))
+        self.liars = {liar.key: liar for liar in liars}
+        self._library = library
+        self._contests: dict[int, Contest] = {}
+        self._subtrees: list[Sequence[bytes]] = []
+        self._history = History(0, lambda leaf: self._subtrees[leaf - 1])
+        network.tap = self._see
+        for liar in liars:
+            liar.start(_Liar(self))
+        if job.rule != SNOWFLAKE:
+            network.at(0, self._guide)
+
+    def red_share(self) -> float:
+        """Of all the stake: how much of it, all honest, is given the red block."""
+        return self.job.cast.share(station.place for station in self.honest) / 2
+
+    def claim(self, contest: Contest, asker: Station) -> bytes:
+        """The block that the liars name to this validator."""
+        return contest.named.get(asker, contest.twins[RED].hash)
+
+    def on_proposal(self, contest: Contest) -> None:
+        """The camps are chosen, and the twins are about to be sent."""
+
+    def see_final(self, station: Station, hashed: Hashed) -> None:
+        """An honest validator has finalized this block."""
+
+    def begin_height(self, chain: Sequence[Hashed]) -> None:
+        """Call with the final blocks, at the start and whenever some honest validator adds one."""
+        height, stations = len(chain) + 1, self.network.stations
+        if chain:
+            self._subtrees.append(self._history.append(chain[-1].hash))
+        order = self.committee.proposers(height)
+        first = next(order[rank] for rank in range(len(stations)) if stations[order[rank]].side >= 0)
+        proposer = self.liars.get(first) or next(iter(self.liars.values()))
+        parent = chain[-1].hash if chain else self.committee.terms.chain
+        leads = first in self.liars
+        twins = (
+            self._forge(proposer, height, parent, RED, leads),
+            self._forge(proposer, height, parent, BLUE, leads),
+        )
+        self._contests[height] = contest = Contest(height, twins, leads)
+        if leads:
+            self.network.at(self.network.now, partial(self._propose, proposer, contest))
+
+    def react(self, peer: bytes, message: Message) -> Message | None:
+        """What a liar says to a message."""
+        contest = self._contests.get(getattr(message, "height", 0))
+        if contest is None:
+            return None
+        if type(message) is Query:
+            asker = self.network.stations[peer]
+            block = self.claim(contest, asker) if contest.proposed else contest.twins[BLUE].hash
+            return Reply(contest.height, message.poll, Stance.FINAL, block)
+        if type(message) is Fetch and contest.proposed:
+            return next((Blocks((twin.block,)) for twin in contest.twins if twin.hash == message.block), None)
+        return None
+
+    def _forge(self, proposer: Station, height: int, parent: bytes, colour: int, shown: bool) -> Hashed:
+        """A valid block of the usual size. One that is never shown is not the height's proposal."""
+        scenario = self.job.scenario
+        first = 2**63 + (2 * height + colour) * scenario.transactions
+        numbers = range(first, first + (scenario.transactions if shown else 1))
+        transactions = tuple(number.to_bytes(scenario.transaction_bytes) for number in numbers)
+        unsigned = Block(height, parent, proposer.key, self._history.root, transactions, bytes(64))
+        hashed = hash_block(self.committee.terms.chain, unsigned)
+        signature = SharedCrypto(proposer.key, self._library).sign(proposal_text(hashed))
+        return hashed._replace(block=replace(unsigned, signature=signature))
+
+    def _propose(self, proposer: Station, contest: Contest) -> None:
+        room, camps = self.red_share() * self.committee.total, ([], [])  # type: ignore[var-annotated]
+        for station in self.honest:
+            stake = self.committee.stakes[station.key]
+            colour = RED if stake / 2 <= room else BLUE
+            room -= stake * (colour == RED)
+            camps[colour].append(station.key)
+            self._name(contest, station, contest.twins[colour].hash)
+        self.on_proposal(contest)
+        self._library.hashed(contest.twins[RED].block)
+        proposer.send([(camp, Proposal(twin.block)) for camp, twin in zip(camps, contest.twins, strict=True)])
+
+    def _see(self, sender: Station, message: Message) -> None:
+        if (type(message) is Query or type(message) is Reply) and message.block is not None:
+            contest = self._contests.get(message.height)
+            if contest and contest.named.get(sender) != message.block and sender.key not in self.liars:
+                self._name(contest, sender, message.block)
+
+    def _name(self, contest: Contest, station: Station, block: bytes) -> None:
+        stake, support = self.committee.stakes[station.key], contest.support
+        if station in contest.named:
+            support[contest.named[station]] -= stake
+        contest.named[station] = block
+        support[block] = support.get(block, 0) + stake
+
+    def _guide(self) -> None:
+        """A liar that guides a slot advises each validator to name what the liars tell it."""
+        length = self.committee.terms.slot
+        slot = self.network.now // length
+        self.network.at((slot + 1) * length, self._guide)
+        for contest in list(self._contests.values())[-2:]:
+            if contest.proposed and (guide := self.liars.get(self.committee.guide(contest.height, slot))):
+                guide.send(
+                    [((to.key,), Advice(contest.height, slot, self.claim(contest, to))) for to in self.honest]
+                )
+
+
+class Balancer(Adversary):
+    """Keeps the camps even. While one is clearly ahead, it names the other's block to everyone."""
+
+    _LEAD = 0.05
+    """The lead that it puts up with, as a share of all the stake."""
+
+    def claim(self, contest: Contest, asker: Station) -> bytes:
+        red, blue = (twin.hash for twin in contest.twins)
+        lead = (contest.support.get(red, 0) - contest.support.get(blue, 0)) / self.committee.total
+        if abs(lead) <= self._LEAD:
+            return super().claim(contest, asker)
+        return blue if lead > 0 else red
+
+
+class Splitter(Adversary):
+    """Tries for a fork, and schedules the messages for a while after each of its proposals.
+
+    First the camps hear nothing from each other, and the liars tell each that its own block is final. Red is
+    only just large enough for that to succeed. Once somebody has finalized, every answer that names that
+    block is held back, so that the rest hear only of the other block, from the liars and from its camp.
+    """
+
+    _MARGINS = (0.03, 0.1, None)
+    """By how much red and the liars pass the quorum, for each trial in turn. None makes the camps even."""
+
+    _contest: Contest | None = None
+    _final: bytes | None = None
+
+    def red_share(self) -> float:
+        half, margin = super().red_share(), self._MARGINS[(self.trial - 1) % len(self._MARGINS)]
+        if self.job.rule == SNOWFLAKE:
+            rule = Snowflake.from_options(self.job.options)
+            quorum = rule.exits[0][0] / rule.k
+        else:
+            quorum = max(HOLD_SHARE, self.committee.certificate.finalize_share)
+        needed = quorum - self.job.cast.share(self.job.cast.faulty)
+        return half if margin is None else min(max(half, needed + margin), 1.9 * half)
+
+    def claim(self, contest: Contest, asker: Station) -> bytes:
+        if contest is not self._contest or self._final is None:
+            return super().claim(contest, asker)
+        return next(twin.hash for twin in contest.twins if twin.hash != self._final)
+
+    def on_proposal(self, contest: Contest) -> None:
+        network = self.network
+        self._contest, self._final = contest, None
+        self._camps = dict(contest.named)
+        network.holds_back = self._holds_back
+        network.release()
+        network.at(network.now + microseconds(self.job.scenario.hold_back), partial(self._let_go, contest))
+        if self.job.rule != SNOWFLAKE:
+            network.at(network.now + 1, partial(self._report_final, contest))
+
+    def see_final(self, station: Station, hashed: Hashed) -> None:
+        if self._contest is not None and self._final is None and hashed.block.height == self._contest.height:
+            self._final = hashed.hash
+            self.network.release()
+
+    def _report_final(self, contest: Contest) -> None:
+        """Tempt each camp to catch up on its own block, which forks if the liars have over max-faulty."""
+        sends: Sends = [
+            (
+                [station.key for station, block in self._camps.items() if block == twin.hash],
+                Finals(contest.height, (twin.hash,), contest.height),
+            )
+            for twin in contest.twins
+        ]
+        for liar in self.liars.values():
+            liar.send(sends)
+
+    def _holds_back(self, sender: Station, to: Station, message: Message) -> bool:
+        if self._contest is None or sender not in self._camps or to not in self._camps:
+            return False
+        if self._final is None:
+            return self._camps[sender] != self._camps[to]
+        if type(message) is Finals:
+            return self._final in message.hashes
+        return (type(message) is Reply or type(message) is Advice) and message.block == self._final
+
+    def _let_go(self, contest: Contest) -> None:
+        if contest is self._contest:
+            self.network.holds_back = None
+            self.network.release()
+
+
+class _Liar:
+    def __init__(self, adversary: Adversary) -> None:
+        self._adversary = adversary
+
+    def step(self, now: int, events: Sequence[Event]) -> Output:
+        sends: Sends = []
+        for event in events:
+            if type(event) is Received and (said := self._adversary.react(event.peer, event.message)):
+                sends.append(((event.peer,), said))
+        return Output(sends, wake=NEVER)
+
+
+ADVERSARIES: dict[str, type[Adversary]] = {
+    "equivocator": Adversary,
+    "balancer": Balancer,
+    "splitter": Splitter,
+}

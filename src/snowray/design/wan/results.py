@@ -1,0 +1,173 @@
+"""What a rule's trials came to. Every figure is a simulation."""
+
+import math
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import Literal
+
+import msgspec
+
+from snowray.design.wan.cast import Fault
+from snowray.design.wan.job import Job
+from snowray.design.wan.record import Record
+from snowray.design.wan.trial import Trial
+from snowray.finality.intervals import exact_interval
+
+Progress = Callable[[int, int], None]
+_STEPS_A_TRIAL = 1000
+
+
+class Recovery(msgspec.Struct, frozen=True, kw_only=True):
+    """From the end of a fault until every honest validator has finalized a new block."""
+
+    fault: str
+    stake: float
+    """The share that it hit."""
+    trials: int
+    """Those that lasted until the fault's end."""
+    recovered: int
+    median_ms: float | None
+    slowest_ms: float | None
+    """None where that rank never recovered."""
+
+
+class WanResult(msgspec.Struct, frozen=True, kw_only=True):
+    """One rule's trials. Times run from a height's proposal to each honest validator's finality."""
+
+    rule: str
+    kind: Literal["simulation"] = "simulation"
+    adversary: str
+    faulty_stake: float
+    """The share that was in fact faulty: validators come whole, so it can be less than was asked for."""
+    absent_stake: float
+    """The share that the validators' file shows as inactive or disconnected."""
+    trials: int
+    heights: int
+    """The most that a trial played."""
+    median_ms: float | None
+    p99_ms: float | None
+    slowest_ms: float | None
+    """None where that rank is undecided."""
+    percentiles_ms: tuple[float | None, ...]
+    """From the 0th, which is the quickest, to the 100th."""
+    messages: float
+    bytes: float
+    """Sent by an honest validator for one height, on average."""
+    busiest_messages: float
+    busiest_bytes: float
+    """The same for the validator that sent the most."""
+    transactions_per_second: float | None
+    forks: int
+    fork_interval: tuple[float, float]
+    undecided: int
+    """Trials that left some honest validator undecided."""
+    undecided_interval: tuple[float, float]
+    recoveries: tuple[Recovery, ...]
+    """One for each outage and partition that has an end."""
+    unreached: tuple[str, ...]
+    """Faults that had no effect, because every trial was over before they began."""
+    uncovered: str | None
+    """Why the rule's certificate does not apply to this run."""
+
+
+def play(
+    job: Job,
+    progress: Progress = lambda done, total: None,
+    on_trial: Callable[[Record], None] = lambda record: None,
+) -> WanResult:
+    totals, steps = _Totals(job), job.scenario.trials * _STEPS_A_TRIAL
+    for done in range(job.scenario.trials):
+
+        def report(share: float, done: int = done) -> None:
+            progress(int((done + share) * _STEPS_A_TRIAL), steps)
+
+        report(0)
+        record = Trial(job, done + 1).play(report)
+        totals.add(record)
+        on_trial(record)
+    return totals.result()
+
+
+def percentiles(times: Counter[int], never: int, percents: Sequence[int]) -> tuple[float | None, ...]:
+    """The least time in ms by which each percentage was done. `times` are in µs, and `never` were not."""
+    ordered = sorted(times)
+    reached = list(accumulate(times[time] for time in ordered))
+    ranks = (max(1, math.ceil((times.total() + never) * percent / 100)) for percent in percents)
+    places = (bisect_left(reached, rank) for rank in ranks)
+    return tuple(ordered[place] / 1000 if place < len(ordered) else None for place in places)
+
+
+class _Totals:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._waits: Counter[int] = Counter()
+        self._messages: Counter[int] = Counter()
+        self._bytes: Counter[int] = Counter()
+        self._heights: list[int] = []
+        self._never = self._forks = self._undecided = 0
+        self._throughputs: list[tuple[int, int] | None] = []
+        self._recoveries: dict[Fault, list[int | None]] = {f: [] for f in job.cast.faults if f.end}
+        self._begun: set[Fault] = set()
+
+    def add(self, record: Record) -> None:
+        self._waits.update(record.waits())
+        self._messages.update(dict(enumerate(record.messages)))
+        self._bytes.update(dict(enumerate(record.bytes)))
+        self._heights.append(record.heights)
+        self._never += (never := record.undecided())
+        self._undecided += never > 0
+        self._forks += record.forked
+        self._throughputs.append(record.throughput())
+        self._begun.update(record.begun)
+        for fault in record.tips:
+            self._recoveries[fault].append(record.recovery(fault))
+
+    def result(self) -> WanResult:
+        job, trials, heights = self._job, len(self._heights), sum(self._heights)
+        curve = percentiles(self._waits, self._never, range(101))
+        return WanResult(
+            rule=job.rule,
+            adversary=job.adversary,
+            faulty_stake=job.cast.share(job.cast.faulty),
+            absent_stake=job.cast.share(job.cast.absent),
+            trials=trials,
+            heights=max(self._heights),
+            median_ms=curve[50],
+            p99_ms=curve[99],
+            slowest_ms=curve[100],
+            percentiles_ms=curve,
+            messages=round(self._messages.total() / len(self._messages) / heights, 1),
+            bytes=round(self._bytes.total() / len(self._bytes) / heights, 1),
+            busiest_messages=round(max(self._messages.values()) / heights, 1),
+            busiest_bytes=round(max(self._bytes.values()) / heights, 1),
+            transactions_per_second=self._throughput(),
+            forks=self._forks,
+            fork_interval=exact_interval(self._forks, trials),
+            undecided=self._undecided,
+            undecided_interval=exact_interval(self._undecided, trials),
+            recoveries=tuple(self._recovery(fault, times) for fault, times in self._recoveries.items()),
+            unreached=tuple(fault.name for fault in job.cast.faults if fault not in self._begun),
+            uncovered=job.uncovered,
+        )
+
+    def _throughput(self) -> float | None:
+        """None if a trial stalled, or if no time passed."""
+        finished = [one for one in self._throughputs if one is not None]
+        time = sum(time for _, time in finished)
+        if len(finished) < len(self._throughputs) or not time:
+            return None
+        return round(1e6 * sum(transactions for transactions, _ in finished) / time, 3)
+
+    def _recovery(self, fault: Fault, times: Sequence[int | None]) -> Recovery:
+        recovered = Counter(time for time in times if time is not None)
+        median, slowest = percentiles(recovered, times.count(None), (50, 100))
+        return Recovery(
+            fault=fault.name,
+            stake=self._job.cast.share(fault.places),
+            trials=len(times),
+            recovered=recovered.total(),
+            median_ms=median,
+            slowest_ms=slowest,
+        )

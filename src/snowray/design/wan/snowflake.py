@@ -1,0 +1,232 @@
+"""The baseline: avalanchego's polling around the project's Snowflake rule, with every doubt in its favour.
+
+As in avalanchego, several polls are in flight, each ends as soon as its outcome is certain, they count in the
+order in which they began, and a vote for a block is a vote for its ancestors. It is kinder than avalanchego
+in three ways. A validator that is asked too early replies when it has the block, and does not vote against
+it. Proposals travel as they do for ray-async. Queries and replies have ray-async's small encoding.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from random import Random
+
+from snowray.design.wan.job import Job
+from snowray.design.wan.ledger import Ledger
+from snowray.design.wan.network import NEVER
+from snowray.design.wan.supply import Supply
+from snowray.finality.rules.snowflake import Snowflake
+from snowray.protocol.committee import Committee
+from snowray.protocol.gauge import Gauge
+from snowray.protocol.host import Event, LinkDown, LinkUp, Output, Received, Sends
+from snowray.protocol.messages import Query, Reply, Stance
+from snowray.protocol.signing import Crypto
+from snowray.protocol.storage import Final, Save
+
+LEAST_TIMEOUT = 2_000_000
+"""avalanchego's default for network-minimum-timeout, in microseconds."""
+_FEW_UNITS = 10**9
+"""With more weight than this, drawing a unit twice is too rare to matter."""
+_POLL_AGAIN = 100
+
+
+class Baseline:
+    """What all of a run's validators have in common."""
+
+    def __init__(self, job: Job, committee: Committee, longest_trip: int) -> None:
+        rule = Snowflake.from_options(job.options)
+        self.options = job.options
+        self.committee = committee
+        self.k, self.alpha_preference, self.alpha_confidence = rule.k, rule.alpha, rule.exits[0][0]
+        self.concurrent_polls = job.scenario.concurrent_polls
+        self.timeout = max(LEAST_TIMEOUT, 2 * longest_trip)
+        self._by_unit = not job.cast.is_count and committee.total <= _FEW_UNITS
+        self._shares = [stake / committee.total for stake in accumulate(job.cast.stakes)]
+
+    def draw(self, random: Random) -> list[bytes]:
+        """k units of weight, without replacement. A count of equal validators stands for large weights."""
+        keys = self.committee.keys
+        if self._by_unit:
+            return random.sample(keys, self.k, counts=self.committee.stakes.values())
+        return random.choices(keys, cum_weights=self._shares, k=self.k)
+
+
+class _Poll:
+    __slots__ = ("best", "deadline", "height", "id", "left", "votes", "waiting")
+
+    def __init__(self, id: bytes, height: int, deadline: int, waiting: dict[bytes, int]) -> None:
+        self.id = id
+        self.height = height
+        self.deadline = deadline
+        self.waiting = waiting
+        self.left = sum(waiting.values())
+        self.votes: dict[bytes, int] = {}
+        self.best = 0
+
+    def count(self, peer: bytes, block: bytes | None) -> None:
+        """None is a validator that will not reply."""
+        if draws := self.waiting.pop(peer, 0):
+            self.left -= draws
+            if block is not None:
+                self.votes[block] = votes = self.votes.get(block, 0) + draws
+                self.best = max(self.best, votes)
+
+    def is_settled(self, baseline: Baseline) -> bool:
+        """Whether no reply that is still to come can change which quorums it reaches."""
+        most = self.best + self.left
+        return (
+            self.best >= baseline.alpha_confidence
+            or most < baseline.alpha_preference
+            or (self.best >= baseline.alpha_preference and most < baseline.alpha_confidence)
+        )
+
+
+class SnowflakeValidator:
+    def __init__(
+        self,
+        baseline: Baseline,
+        crypto: Crypto,
+        ledger: Ledger,
+        random: Random,
+        now: int,
+        linked: Iterable[bytes],
+        gauge: Gauge,
+    ) -> None:
+        self._baseline = baseline
+        self._key = crypto.key
+        self._ledger = ledger
+        self._random = random
+        self._linked = dict.fromkeys(linked)
+        self._linked_stake = baseline.committee.stake([self._key, *self._linked])
+        self._supply = Supply(baseline.committee, crypto, ledger, random, self._linked, gauge, now)
+        self._rules: dict[int, Snowflake] = {}
+        """For each height above the last final one that it has a block of."""
+        self._top = len(ledger.final)
+        self._polls: deque[_Poll] = deque()
+        self._open: dict[bytes, _Poll] = {}
+        self._early: list[tuple[bytes, Query]] = []
+
+    def step(self, now: int, events: Sequence[Event]) -> Output:
+        sends: Sends = []
+        for event in events:
+            if type(event) is Received:
+                message = event.message
+                if type(message) is Reply:
+                    self._hear(event.peer, message)
+                    continue
+                if type(message) is Query:
+                    self._answer(now, event.peer, message, sends)
+                    continue
+            elif isinstance(event, LinkUp | LinkDown):
+                self._relink(event)
+            self._supply.take(now, event, sends)
+        supply = self._supply
+        if now >= supply.due:
+            supply.work(now, sends)
+        if self._top + 1 in supply.first:
+            self._begin_heights(now, sends)
+        save, wake = self._poll(now, sends) if self._rules else (None, NEVER)
+        return Output(sends, save, wake=min(wake, supply.due))
+
+    def _relink(self, event: LinkUp | LinkDown) -> None:
+        stake = self._baseline.committee.stakes[event.peer]
+        if isinstance(event, LinkUp) and event.peer not in self._linked:
+            self._linked[event.peer] = None
+            self._linked_stake += stake
+        elif isinstance(event, LinkDown) and event.peer in self._linked:
+            del self._linked[event.peer]
+            self._linked_stake -= stake
+            for poll in list(self._open.values()):
+                self._count(poll, event.peer, None)
+
+    def _preference(self, height: int) -> bytes:
+        preference = self._rules[height].preference
+        if not isinstance(preference, bytes):
+            raise TypeError(preference)
+        return preference
+
+    def _answer(self, now: int, peer: bytes, query: Query, sends: Sends) -> None:
+        height = query.height
+        if height in self._rules:
+            sends.append(((peer,), Reply(height, query.poll, Stance.LEANING, self._preference(height))))
+        elif height <= self._top:
+            block = self._ledger.final[height - 1].hashed.hash
+            sends.append(((peer,), Reply(height, query.poll, Stance.FINAL, block)))
+        else:
+            self._early.append((peer, query))
+            self._supply.expect(now, peer, height)
+
+    def _hear(self, peer: bytes, reply: Reply) -> None:
+        if (poll := self._open.get(reply.poll)) is not None:
+            if reply.block not in self._supply.blocks:
+                self._supply.namers[reply.block] = peer
+            self._count(poll, peer, reply.block)
+
+    def _count(self, poll: _Poll, peer: bytes, block: bytes | None) -> None:
+        poll.count(peer, block)
+        if poll.is_settled(self._baseline):
+            del self._open[poll.id]
+
+    def _begin_heights(self, now: int, sends: Sends) -> None:
+        while (block := self._supply.first.get(self._top + 1)) is not None:
+            self._top += 1
+            self._rules[self._top] = rule = Snowflake.from_options(self._baseline.options)
+            rule.start(block)
+        early, self._early = self._early, []
+        for peer, query in early:
+            self._answer(now, peer, query, sends)
+
+    def _poll(self, now: int, sends: Sends) -> tuple[Save | None, int]:
+        """Record the polls that are over, and replace them. Returns what is final, and when to look again."""
+        polls, baseline = self._polls, self._baseline
+        while polls and (polls[0].id not in self._open or now >= polls[0].deadline):
+            self._open.pop(polls[0].id, None)
+            self._record(now, polls.popleft())
+        if final := self._accepted():
+            return Save(final=final), now
+        # avalanchego sends no poll while it is linked to too little stake for one to succeed.
+        if self._linked_stake * baseline.k >= baseline.alpha_confidence * baseline.committee.total:
+            while len(polls) < baseline.concurrent_polls:
+                polls.append(self._draw(now, sends))
+        if not polls:
+            return None, NEVER
+        return None, polls[0].deadline if polls[0].id in self._open else now + _POLL_AGAIN
+
+    def _record(self, now: int, poll: _Poll) -> None:
+        votes, blocks = poll.votes, self._supply.blocks
+        for height in range(poll.height, len(self._ledger.final), -1):
+            self._rules[height].record_poll(votes)  # type: ignore[arg-type]
+            if (preference := self._preference(height)) not in blocks:
+                self._supply.need(now, height, preference)
+            parents: dict[bytes, int] = {}
+            for block in filter(blocks.__contains__, votes):
+                parent = blocks[block].block.parent
+                parents[parent] = parents.get(parent, 0) + votes[block]
+                if parent not in blocks and block in self._supply.namers:
+                    self._supply.namers[parent] = self._supply.namers[block]
+            votes = parents
+
+    def _accepted(self) -> list[Final]:
+        final, height = [], len(self._ledger.final) + 1
+        while height in self._rules and self._rules[height].finalized:
+            if (hashed := self._supply.blocks.get(self._preference(height))) is None:
+                break
+            final.append(Final(hashed, ()))
+            del self._rules[height]
+            height += 1
+        if not self._rules:
+            self._polls.clear()
+            self._open.clear()
+        return final
+
+    def _draw(self, now: int, sends: Sends) -> _Poll:
+        waiting: dict[bytes, int] = {}
+        for key in self._baseline.draw(self._random):
+            if key in self._linked or key == self._key:
+                waiting[key] = waiting.get(key, 0) + 1
+        poll = _Poll(self._random.randbytes(16), self._top, now + self._baseline.timeout, waiting)
+        preference = self._preference(self._top)
+        self._open[poll.id] = poll
+        self._count(poll, self._key, preference)
+        sends.append((list(waiting), Query(self._top, poll.id, preference)))
+        return poll

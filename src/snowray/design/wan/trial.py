@@ -1,0 +1,286 @@
+"""One run of a whole network: its validators, their clients and its faults."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from hashlib import sha256
+from itertools import accumulate
+from random import Random
+
+from snowray.design.wan.adversaries import ADVERSARIES
+from snowray.design.wan.job import SNOWFLAKE, Job
+from snowray.design.wan.ledger import Ledger, Library, SharedCrypto
+from snowray.design.wan.network import NEVER, Network, Station
+from snowray.design.wan.record import Record
+from snowray.design.wan.scenario import microseconds
+from snowray.design.wan.snowflake import Baseline, SnowflakeValidator
+from snowray.finality.estimator import Estimator
+from snowray.protocol.committee import Committee, Terms
+from snowray.protocol.digests import Hashed, transaction_ids
+from snowray.protocol.gauge import Gauge
+from snowray.protocol.host import Event, LinkDown, LinkUp, Stepper, Submit
+from snowray.protocol.machine import Machine
+from snowray.protocol.messages import Member
+from snowray.protocol.storage import Save
+
+_WARM_DRAWS = 400
+_CHAINS_TRIED = 1000
+_SETTLING_TRIPS = 20
+_INSTANTS_A_REPORT = 20
+
+
+def committee_for(job: Job, trial: int) -> Committee:
+    """Liars get the first turn to propose, which is their best chance: we try chains' ids until they do."""
+    members = [
+        Member.of(sha256(b"validator %d" % place).digest(), stake)
+        for place, stake in enumerate(job.cast.stakes)
+    ]
+    options, slot = job.options, microseconds(job.scenario.slot)
+    for attempt in range(_CHAINS_TRIED):
+        chain = sha256(b"chain %d %d %d" % (job.scenario.seed, trial, attempt)).digest()
+        committee = Committee(Terms(chain, options.max_faulty, options.bits, job.samples, slot), 0, members)
+        if not job.lies or committee.places[committee.proposers(1)[0]] in job.cast.faulty:
+            break
+    return committee
+
+
+def usual_trips(job: Job) -> list[int]:
+    """From each region: the round trip within which three quarters of the stake replies."""
+    delays, stakes = job.cast.regions.delays(), job.cast.stakes
+    regions = range(len(delays))
+    stake_in, usual = [sum(stakes[region :: len(delays)]) for region in regions], []
+    for origin in regions:
+        trips = sorted((delays[origin][to] + delays[to][origin], stake_in[to]) for to in regions)
+        reached = list(accumulate(stake for _, stake in trips))
+        trip, _ = trips[bisect_right(reached, 3 * reached[-1] // 4)]
+        usual.append(round(trip * (1 + 0.75 * job.scenario.jitter)))
+    return usual
+
+
+class Trial:
+    def __init__(self, job: Job, number: int) -> None:
+        self.job = job
+        self.committee = committee = committee_for(job, number)
+        self._random = Random(f"{job.scenario.seed} trial {number}")
+        self.network = network = Network(job.scenario, job.cast.regions.delays(), self._fork_random())
+        self._library = Library(committee.terms.chain, self._on_block)
+        self._longest_trip = round(2 * max(map(max, network.delays)) * (1 + job.scenario.jitter))
+        self._usual_trips, self._dissent = usual_trips(job), job.dissent
+        self._baseline = Baseline(job, committee, self._longest_trip) if job.rule == SNOWFLAKE else None
+        faulty, absent = set(job.cast.faulty), set(job.cast.absent)
+        self._stations = [
+            Station(network, key, place, unlimited=place in faulty)
+            for place, key in enumerate(committee.keys)
+        ]
+        self._offline = absent if job.lies else absent | faulty
+        self.honest = [one for one in self._stations if one.place not in faulty and one.place not in absent]
+        self._ledgers = {station.place: Ledger(self._library) for station in self.honest}
+        self.record = Record(self._ledgers)
+        self._leaders: dict[tuple[int, int], Station] = {}
+        self._side_numbers: dict[tuple[bool, ...], int] = {}
+        self._deadline = self._finished = 0
+        self._adversary = None
+        if job.lies:
+            liars = [self._stations[place] for place in job.cast.faulty]
+            self._adversary = ADVERSARIES[job.adversary](
+                job, committee, network, self._library, liars, self.honest, number
+            )
+
+    def play(self, progress: Callable[[float], None] = lambda share: None) -> Record:
+        """`progress` is given about the share of the trial that is done."""
+        network, record = self.network, self.record
+        self._begin()
+        instants = 0
+        while self._finished < len(self.honest) and network.next_time <= self._deadline:
+            network.advance()
+            if (instants := instants + 1) % _INSTANTS_A_REPORT == 0:
+                progress(self._share_done())
+        if self._finished == len(self.honest):
+            self._settle()
+        record.heights = min(network.last_height, len(record.chain) + 1)
+        record.messages = [station.messages for station in self.honest]
+        record.bytes = [station.bytes for station in self.honest]
+        return record
+
+    def _begin(self) -> None:
+        network, faults = self.network, self.job.cast.faults
+        changes = sorted({time for fault in faults for time in (fault.start, fault.end) if time})
+        self._last_change = max(changes, default=0)
+        network.last_height = self.job.scenario.heights or (NEVER if changes else 1)
+        for time in changes:
+            network.at(time, self._change)
+        self._note_faults()
+        sides = self._sides()
+        for station in self.honest:
+            station.write = partial(self._write, station)
+            if station.side >= 0:
+                station.start(self._machine(station, sides[station.side], first_start=True))
+        if self._adversary is not None:
+            self._adversary.begin_height(self.record.chain)
+        self._hand_out_work()
+
+    def _settle(self) -> None:
+        """Count the replies that trail the last finality, until no message is on its way."""
+        network = self.network
+        for _ in range(_SETTLING_TRIPS):
+            if (until := network.busy_until()) is None:
+                return
+            while network.next_time <= until:
+                network.advance()
+
+    def _share_done(self) -> float:
+        network, limit = self.network, microseconds(self.job.scenario.time_limit)
+        if self.job.scenario.heights is None and self._last_change:
+            return min(0.95, network.now / (self._last_change + 5 * self._longest_trip))
+        waited = max(0, network.now - self._deadline + limit)
+        within = max(waited / limit, waited / (waited + 3 * self._longest_trip) / 2)
+        done = len(self.record.chain)
+        return min(1.0, (done + within) / (network.last_height + 0.5))
+
+    def _fork_random(self) -> Random:
+        return Random(self._random.getrandbits(128))
+
+    def _machine(self, station: Station, side: Sequence[Station], *, first_start: bool) -> Stepper:
+        crypto, ledger = SharedCrypto(station.key, self._library), self._ledgers[station.place]
+        linked, now = [other.key for other in side if other is not station], self.network.now
+        if self._baseline is not None:
+            random, gauge = self._fork_random(), self._warm_gauge(station)
+            return SnowflakeValidator(self._baseline, crypto, ledger, random, now, linked, gauge)
+        return Machine(
+            self.committee,
+            crypto,
+            ledger,
+            self._fork_random().getrandbits,
+            now,
+            wall_offset=0,
+            linked=linked,
+            gauge=self._warm_gauge(station) if first_start and not self.job.scenario.cold else None,
+            first_start=first_start,
+        )
+
+    def _warm_gauge(self, station: Station) -> Gauge:
+        """As if the validator had long seen this network, with its dissent and its delays."""
+        estimator = Estimator.warm(_WARM_DRAWS, self._dissent, self.job.options.eta)
+        return Gauge(round_trip=self._usual_trips[station.region], estimator=estimator)
+
+    def _on_block(self, hashed: Hashed) -> None:
+        proposer = self.network.stations[hashed.block.proposer]
+        self.record.proposed.setdefault(hashed.block.height, max(self.network.now, proposer.now()))
+
+    def _write(self, station: Station, save: Save) -> None:
+        network, record = self.network, self.record
+        self._ledgers[station.place].write(save)
+        for final in save.final:
+            height, tip = final.hashed.block.height, len(record.chain)
+            if height > network.last_height:
+                return
+            record.finalize(station.place, station.now(), final.hashed)
+            if height > tip:
+                self._extend_deadline(network.now)
+                if self._adversary is not None and height < network.last_height:
+                    self._adversary.begin_height(record.chain)
+            if self._adversary is not None:
+                self._adversary.see_final(station, final.hashed)
+            if record.forked and network.last_height > len(record.chain):
+                self._end_at(len(record.chain))
+            elif height == network.last_height:
+                self._finished += 1
+        if save.final:
+            self._offer_work(station)
+
+    def _end_at(self, height: int) -> None:
+        self.network.last_height, record = height, self.record
+        self._finished = sum(
+            place in record.gone or len(times) >= height for place, times in record.finals.items()
+        )
+
+    def _extend_deadline(self, start: int) -> None:
+        self._deadline = max(self._deadline, start + microseconds(self.job.scenario.time_limit))
+
+    def _hand_out_work(self) -> None:
+        for station in self.honest:
+            if station.machine is not None:
+                self._offer_work(station)
+
+    def _offer_work(self, station: Station) -> None:
+        """Clients give a height's transactions to the first honest proposer on each side,."""
+        height, scenario = len(self.record.finals[station.place]) + 1, self.job.scenario
+        if not len(self.record.chain) < height <= self.network.last_height:
+            return
+        if (height, station.side) not in self._leaders:
+            order = (self.network.stations[key] for key in self.committee.proposers(height))  # type: ignore[attr-defined]
+            self._leaders[height, station.side] = next(
+                one for one in order if one.side == station.side and one.place in self._ledgers
+            )
+        if self._leaders[height, station.side] is station:
+            numbers = range(height * scenario.transactions, (height + 1) * scenario.transactions)
+            batch = [number.to_bytes(scenario.transaction_bytes) for number in numbers]
+            station.give([Submit(dict(zip(transaction_ids(batch), batch, strict=True)))])
+
+    def _sides(self) -> dict[int, list[Station]]:
+        sides = defaultdict(list)
+        for station in self._stations:
+            sides[station.side].append(station)
+        return sides
+
+    def _note_faults(self) -> None:
+        """Put each station on the side that the faults of this moment leave it on. A stopped one is alone."""
+        network, record, faults = self.network, self.record, self.job.cast.faults
+        lasting = [fault for fault in faults if fault.lasts_at(network.now)]
+        down = self._offline.union(*(fault.places for fault in lasting if fault.kind == "outage"))
+        cuts = [set(fault.places) for fault in lasting if fault.kind == "partition"]
+        for station in self._stations:
+            place, numbers = station.place, self._side_numbers
+            within = tuple(place in cut for cut in cuts)
+            station.side = -1 - place if place in down else numbers.setdefault(within, len(numbers))
+        for fault in faults:
+            if fault.start == network.now:
+                record.begun.append(fault)
+                self._extend_deadline(fault.end or fault.start)
+                if fault.kind == "outage" and fault.end is None:
+                    record.gone.update(fault.places)
+            elif fault.end == network.now:
+                record.tips[fault] = len(record.chain)
+        self._extend_deadline(network.now)
+        self._leaders.clear()
+        open_ended = network.last_height == NEVER and network.now == self._last_change
+        self._end_at(len(record.chain) + 1 if open_ended else network.last_height)
+
+    def _change(self) -> None:
+        """A fault begins or ends. A new link is known at once, and a lost one only after a while."""
+        if self._finished == len(self.honest):
+            return
+        network, before = self.network, [station.side for station in self._stations]
+        self._note_faults()
+        network.drop_across_cuts()
+        groups = defaultdict(list)
+        for station in self._stations:
+            groups[before[station.place], station.side].append(station)
+        ups = {move: [LinkUp(one.key) for one in group] for move, group in groups.items()}
+        for (was, side), group in groups.items():
+            gained = [up for (old, new), some in ups.items() if new == side and old != was for up in some]
+            lost = [one for (old, new), some in groups.items() if old == was and new != side for one in some]
+            for station in group:
+                self._move(station, gained)
+            if lost and side >= 0:
+                notice = network.now + microseconds(self.job.scenario.notice)
+                network.at(notice, partial(_notice, group, lost))
+        self._hand_out_work()
+
+    def _move(self, station: Station, gained: Sequence[Event]) -> None:
+        if station.place not in self._ledgers:
+            return
+        if station.side < 0:
+            station.stop()
+            return
+        if station.machine is None:
+            station.start(self._machine(station, (), first_start=False))
+        station.give(gained)
+
+
+def _notice(stations: Sequence[Station], lost: Sequence[Station]) -> None:
+    downs = [(peer, LinkDown(peer.key)) for peer in lost]
+    for station in stations:
+        if station.machine is not None:
+            station.give([down for peer, down in downs if peer.side != station.side])
