@@ -24,12 +24,20 @@ def init(
     subnet: Subnet = None,
     base_port: BasePort = DEFAULT_PORT,
     max_faulty: Annotated[
-        float, Parameter(help="The share of stake that may lie or be silent.")
+        float, Parameter(help="The share of stake that may lie, below 0.5.")
     ] = DEFAULT_MAX_FAULTY,
-    bits: Annotated[float, Parameter(help="A height forks with probability at most 2^-BITS.")] = DEFAULT_BITS,
-    round_ms: Annotated[
+    sampling: Annotated[
+        bool, Parameter(help="Poll random samples of the validators. Above 128 validators it always does.")
+    ] = False,
+    bits: Annotated[
+        float, Parameter(help="With sampling, a height forks with probability at most 2^-BITS.")
+    ] = DEFAULT_BITS,
+    slot_ms: Annotated[
         int | None,
-        Parameter(help="The length of a round. Default: 25 for five on one machine, 250 between hosts."),
+        Parameter(help="How often a stuck height is tried again. Default: 1,000, or 2,000 between hosts."),
+    ] = None,
+    round_ms: Annotated[
+        int | None, Parameter(help="Make the slot at least this long. Validators do not wait for rounds.")
     ] = None,
     address: Annotated[
         str | None,
@@ -44,15 +52,15 @@ def init(
 ) -> int:
     """Make a validator network: its genesis, and each node's config and key.
 
-    Takes a k that is certified under any delay and finalizes with max-faulty silent. Never overwrites.
+    Prints which guarantee the chain has, and how many validators may fail. Never overwrites.
     """
     from snowray.node import founding
     from snowray.node.address import parse_address
-    from snowray.node.report import describe_network, describe_operator
+    from snowray.node.init_report import describe_network, describe_operator
 
-    terms = founding.Terms(max_faulty, bits, round_ms)
+    choices = founding.Choices(max_faulty, bits, round_ms, slot_ms, sampling)
     if address is not None:
-        if terms != founding.Terms() or (nodes, validators, certificates) != (None, None, None):
+        if choices != founding.Choices() or (nodes, validators, certificates) != (None, None, None):
             raise InputError("--address makes one key, and takes only --base-port. The genesis sets the rest")
         founding.found_operator(directory, parse_address(address), base_port)
         show(*describe_operator(directory, parse_address(address)), json=json)
@@ -61,11 +69,11 @@ def init(
         raise InputError("give --nodes or a list of validators, not both")
     stakes = None if validators is None else _read_stakes(validators, subnet)
     if certificates is not None:
-        network = founding.found_shared(directory, certificates, stakes, terms)
+        charter = founding.found_shared(directory, certificates, stakes, choices)
     else:
         stakes = stakes or founding.equal_stakes(DEFAULT_NODES if nodes is None else nodes)
-        network = founding.found_local(directory, stakes, base_port, terms)
-    show(*describe_network(directory, network, None if certificates else base_port), json=json)
+        charter = founding.found_local(directory, stakes, base_port, choices)
+    show(*describe_network(directory, charter, None if certificates else base_port), json=json)
     return OK
 
 

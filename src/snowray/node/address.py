@@ -9,7 +9,7 @@ from typing import NamedTuple
 from snowray.errors import InputError
 
 LOOPBACK = "127.0.0.1"
-MAX_PORT = 65535
+DEFAULT_PORT, MAX_PORT = 7700, 65535
 _FORM = re.compile(r"(?:\[([0-9a-fA-F:.]{2,45})\]|((?:[\w-]{1,63}\.){0,20}[\w-]{1,63})):(\d{1,5})", re.ASCII)
 
 

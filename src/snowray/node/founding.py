@@ -1,11 +1,7 @@
 """Making a network: on one machine all at once, or from operators who each keep their own key."""
 
-import os
-import shutil
-import sqlite3
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,17 +12,32 @@ from snowray.finality.parameters import DEFAULT_BITS, DEFAULT_MAX_FAULTY, check_
 from snowray.inputs.validator_set import ValidatorSet
 from snowray.node import home
 from snowray.node.address import LOOPBACK, MAX_PORT, Address
-from snowray.node.genesis import Genesis, Member, Network, check_genesis, check_size, live_certificate
+from snowray.node.config import config_text
+from snowray.node.disk import new_directory, write_new
+from snowray.node.genesis import Charter, Founder, Genesis, check_genesis, check_round, check_size, check_slot
 from snowray.node.identity import Identity, key_pem, new_identity, parse_identity
-from snowray.node.store import create_store
+from snowray.node.store.database import Owner
+from snowray.node.store.errors import FAULTS
+from snowray.node.store.opening import create_store
+from snowray.protocol.committee import CENSUS_LIMIT
 
-_ROUND_MS_BETWEEN_HOSTS = 250
+_SLOT_MS_ON_ONE_MACHINE, _SLOT_MS_BETWEEN_HOSTS = 1000, 2000
+_MOST_COPIES = 128
 
 
-class Terms(NamedTuple):
+class Choices(NamedTuple):
+    """What the founders of a chain may choose."""
+
     max_faulty: float = DEFAULT_MAX_FAULTY
     bits: float = DEFAULT_BITS
     round_ms: int | None = None
+    """The slot is at least this long."""
+    slot_ms: int | None = None
+    sampling: bool = False
+    """Sample even in a set that is small enough for censuses."""
+
+
+DEFAULT_CHOICES = Choices()
 
 
 def equal_stakes(count: int) -> dict[str, int]:
@@ -38,22 +49,29 @@ def named_stakes(found: ValidatorSet) -> dict[str, int]:
     return {validator.id: validator.stake for validator in found.validators if validator.stake}
 
 
-def found_local(directory: Path, stakes: Mapping[str, int], base_port: int, terms: Terms) -> Network:
+def found_local(
+    directory: Path, stakes: Mapping[str, int], base_port: int, choices: Choices = DEFAULT_CHOICES
+) -> Charter:
     """Validator i of n listens on loopback: for clients on base_port + i, for peers on base_port + n + i."""
     count = check_size(len(stakes))
     check_count(f"the base port of {count} validators", base_port, 1, MAX_PORT + 1 - 2 * count)
     made = [new_identity(Address(LOOPBACK, base_port + count + i)) for i in range(count)]
-    # Validators on one machine share its cores, and each sends a message to each in every round.
-    network = _network(stakes, [identity for _, identity in made], terms, max(25, 6 * count - 5))
-    with _new_directory(directory):
-        _write(directory / home.GENESIS, network.genesis.encode())
+    # Validators on one machine share its cores, and in a stuck height each takes a census in every slot.
+    slot_ms = max(_SLOT_MS_ON_ONE_MACHINE, min(50 * count, 60_000))
+    charter = _charter(stakes, [identity for _, identity in made], choices, slot_ms)
+    genesis = charter.genesis.encode()
+    with new_directory(directory, "init"):
+        write_new(directory / home.GENESIS, genesis)
         for i, (key, identity) in enumerate(made):
             path = directory / f"node-{i}"
             path.mkdir(mode=0o700)
-            _write(path / home.GENESIS, network.genesis.encode())
-            config = home.config_text(Address(LOOPBACK, base_port + i), identity.address)
-            _write_validator(path, key, identity, config, network.committee.chain)
-    return network
+            if count <= _MOST_COPIES:
+                write_new(path / home.GENESIS, genesis)
+            else:
+                # 2,000 copies of a genesis of 2,000 would take gigabytes.
+                (path / home.GENESIS).hardlink_to(directory / home.GENESIS)
+            _write_validator(path, key, identity, base_port + i, charter.committee.terms.chain)
+    return charter
 
 
 def found_operator(directory: Path, address: Address, client_port: int) -> None:
@@ -66,15 +84,13 @@ def found_operator(directory: Path, address: Address, client_port: int) -> None:
     if address.host in ("0.0.0.0", "::"):
         raise InputError(f"--address is where peers can reach this host, which {address.host} is not")
     key, identity = new_identity(address)
-    everywhere = Address("::" if ":" in address.host else "0.0.0.0", address.port)
-    config = home.config_text(Address(LOOPBACK, client_port), address if address.is_loopback else everywhere)
-    with _new_directory(directory):
-        _write_validator(directory, key, identity, config, None)
+    with new_directory(directory, "init"):
+        _write_validator(directory, key, identity, client_port, None)
 
 
 def found_shared(
-    directory: Path, certificates: Path, stakes: Mapping[str, int] | None, terms: Terms
-) -> Network:
+    directory: Path, certificates: Path, stakes: Mapping[str, int] | None, choices: Choices
+) -> Charter:
     """The genesis alone, from a folder with NAME.pem for each validator. Without `stakes`, all are equal."""
     files = {path.stem: path for path in sorted(certificates.iterdir()) if path.suffix.lower() == ".pem"}
     if not files:
@@ -86,64 +102,42 @@ def found_shared(
     if extra := [name for name in files if name not in stakes]:
         raise InputError(f"{files[extra[0]]} has no stake in --validators. Give it some, or remove the file")
     identities = [home.read_file(files[name], parse_identity) for name in stakes]
-    network = _network(stakes, identities, terms, _ROUND_MS_BETWEEN_HOSTS)
-    with _new_directory(directory):
-        _write(directory / home.GENESIS, network.genesis.encode())
-    return network
+    charter = _charter(stakes, identities, choices, max(_SLOT_MS_BETWEEN_HOSTS, 2 * len(stakes)))
+    with new_directory(directory, "init"):
+        write_new(directory / home.GENESIS, charter.genesis.encode())
+    return charter
 
 
-def _network(
-    stakes: Mapping[str, int], identities: Sequence[Identity], terms: Terms, round_ms: int
-) -> Network:
-    certificate = live_certificate(list(stakes.values()), terms.max_faulty, terms.bits)
-    members = tuple(
-        Member(name, stake, str(identity.address), identity.pem)
+def _charter(
+    stakes: Mapping[str, int], identities: Sequence[Identity], choices: Choices, default_slot_ms: int
+) -> Charter:
+    slot_ms = default_slot_ms if choices.slot_ms is None else check_slot(choices.slot_ms)
+    founders = tuple(
+        Founder(name, stake, str(identity.address), identity.pem)
         for (name, stake), identity in zip(stakes.items(), identities, strict=True)
     )
     genesis = Genesis(
-        version=1,
+        version=2,
         time_ms=time.time_ns() // 1_000_000,
-        round_ms=round_ms if terms.round_ms is None else terms.round_ms,
-        k=certificate.k,
-        max_faulty=certificate.max_faulty,
-        bits=certificate.bits,
-        horizon=certificate.horizon,
-        validators=members,
+        slot_ms=slot_ms if choices.round_ms is None else max(slot_ms, check_round(choices.round_ms)),
+        sampling=choices.sampling or len(founders) > CENSUS_LIMIT,
+        max_faulty=choices.max_faulty,
+        bits=choices.bits,
+        validators=founders,
     )
     return check_genesis(genesis)
 
 
-@contextmanager
-def _new_directory(directory: Path) -> Iterator[None]:
-    """An empty directory to fill. If that fails, it is left empty."""
-    if directory.exists() and (not directory.is_dir() or any(directory.iterdir())):
-        raise InputError(f"{directory} exists and is not an empty directory, and init never overwrites")
-    directory.mkdir(parents=True, exist_ok=True)
-    try:
-        yield
-    except FileExistsError:
-        # Another init got there first, and what is there is its.
-        raise
-    except BaseException:
-        for path in directory.iterdir():
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
-        raise
-
-
 def _write_validator(
-    path: Path, key: Ed25519PrivateKey, identity: Identity, config: str, chain: bytes | None
+    path: Path, key: Ed25519PrivateKey, identity: Identity, client_port: int, chain: bytes | None
 ) -> None:
-    _write(path / home.KEY, key_pem(key), 0o600)
-    _write(path / home.CERTIFICATE, identity.pem.encode())
-    _write(path / home.CONFIG, config.encode(), 0o600)
+    write_new(path / home.KEY, key_pem(key), 0o600)
+    write_new(path / home.CERTIFICATE, identity.pem.encode())
+    write_new(
+        path / home.CONFIG, config_text(Address(LOOPBACK, client_port), identity.address).encode(), 0o600
+    )
     try:
-        create_store(path / home.STORE, identity.key.public_bytes_raw(), chain)
-    except sqlite3.Error as error:
+        # This syncs the directory too.
+        create_store(path, Owner(identity.key.public_bytes_raw(), chain))
+    except FAULTS as error:
         raise InputError(f"{path / home.STORE} cannot be written: {error}") from None
-
-
-def _write(path: Path, content: bytes, mode: int = 0o644) -> None:
-    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())

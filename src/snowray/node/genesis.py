@@ -1,4 +1,4 @@
-"""The genesis file: who validates, with what stake, under which certificate."""
+"""The genesis file: who validates at first, with what stake, and the terms that never change."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,25 +9,34 @@ import msgspec
 from msgspec import Meta
 
 from snowray.errors import InputError
-from snowray.finality.certificate import Certificate, Certifier
-from snowray.finality.parameters import BETA_MIN, MAX_K, check_count
+from snowray.finality.async_certificate import MAX_SAMPLES
+from snowray.finality.parameters import check_count
 from snowray.node.address import Address, parse_address
-from snowray.node.identity import Identity, parse_identity
-from snowray.node.rounds.committee import Committee
-from snowray.node.rounds.messages import MAX_VALIDATORS
+from snowray.node.identity import parse_identity
+from snowray.protocol.committee import Committee, Terms
+from snowray.protocol.messages import MAX_VALIDATORS, Member
 
 MIN_ROUND_MS, MAX_ROUND_MS = 5, 60_000
+MIN_SLOT_MS, MAX_SLOT_MS = 50, 600_000
+MAX_GENESIS_BYTES = 8 * 1024 * 1024
 
 
-class Member(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Founder(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A member of the first set, as the file writes it. The certificate is PEM."""
+
     name: str
     stake: Annotated[int, Meta(ge=1)]
     address: str
     certificate: str
 
 
-class Genesis(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """It holds the certificate's inputs only. Every node works out the rest for itself."""
+class _File(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    def encode(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
+
+
+class OldGenesis(_File, frozen=True, kw_only=True):
+    """Version 1. Its `k` and `horizon` now count only toward the chain's id."""
 
     version: Literal[1]
     time_ms: Annotated[int, Meta(ge=0, le=2**53)]
@@ -36,86 +45,139 @@ class Genesis(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     max_faulty: float
     bits: float
     horizon: int
-    validators: tuple[Member, ...]
+    validators: tuple[Founder, ...]
 
-    def encode(self) -> bytes:
-        return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
+
+class Genesis(_File, frozen=True, kw_only=True):
+    """It holds the certificate's inputs only. Every node works out the rest for itself."""
+
+    version: Literal[2]
+    time_ms: Annotated[int, Meta(ge=0, le=2**53)]
+    slot_ms: int
+    sampling: bool
+    max_faulty: float
+    bits: float
+    validators: tuple[Founder, ...]
+
+
+class _Versioned(msgspec.Struct):
+    version: int
 
 
 @dataclass(frozen=True)
-class Network:
-    """A genesis that has been checked."""
+class Charter:
+    """A genesis that has been checked, and set 0 of its chain."""
 
-    genesis: Genesis
+    genesis: Genesis | OldGenesis
     committee: Committee
-    identities: Sequence[Identity]
-    addresses: Sequence[Address]
 
-    def name(self, validator: int) -> str:
-        return self.genesis.validators[validator].name
+    @property
+    def round_ms(self) -> int:
+        """The only length of time in the genesis: the round of version 1, or else the slot."""
+        return self.genesis.round_ms if isinstance(self.genesis, OldGenesis) else self.genesis.slot_ms
 
 
-def live_certificate(stakes: Sequence[int], max_faulty: float, bits: float) -> Certificate:
-    """The least k that is forecast to finalize in β_min polls with all of max-faulty silent.
-
-    Draws cost no messages, so there is no reason to take a slower one.
-    """
-    certifier = Certifier(stakes, max_faulty=max_faulty, bits=bits, model="any-delay")
-    certificate = certifier.least(lambda found: found.forecast(max_faulty) == BETA_MIN)
-    if certificate is None:
-        raise InputError(
-            f"no k up to {MAX_K:,} is both certified and keeps finalizing with {max_faulty:g} of stake "
-            "silent. Lower --max-faulty: the limit is about 0.23 at 128 bits"
-        )
-    return certificate
+def certificate_fields(committee: Committee) -> dict[str, object]:
+    """The `certificate` of `init --json` and `/status`. docs/validator.md says what each field means."""
+    certificate, sampling = committee.certificate, committee.terms.sampling
+    k = (sampling and certificate.k) or certificate.validators
+    return {
+        "k": k,
+        "alpha": k // 2 + 1,
+        "tipping_point": 0.5,
+        "support_limit": certificate.finalize_share,
+        "threshold": certificate.threshold,
+        "validators": certificate.validators,
+        "max_faulty": certificate.max_faulty,
+        "bits": certificate.bits,
+        "model": certificate.model,
+        "horizon": MAX_SAMPLES,
+        "sampling": sampling,
+        "progress_limit": certificate.progress_limit,
+    }
 
 
 def check_size(validators: int) -> int:
     return check_count("the number of validators in a network", validators, 1, MAX_VALIDATORS)
 
 
-def parse_genesis(text: bytes) -> Network:
+def check_round(round_ms: int) -> int:
+    return check_count("a round, in milliseconds,", round_ms, MIN_ROUND_MS, MAX_ROUND_MS)
+
+
+def check_slot(slot_ms: int) -> int:
+    return check_count("a slot, in milliseconds,", slot_ms, MIN_SLOT_MS, MAX_SLOT_MS)
+
+
+def parse_genesis(text: bytes) -> Charter:
     try:
+        version = msgspec.json.decode(text, type=_Versioned).version
+        if version > 2:
+            raise InputError(f"this genesis has version {version}, and this release reads 2. Upgrade snowray")
+        if version == 1:
+            return check_genesis(msgspec.json.decode(text, type=OldGenesis))
         return check_genesis(msgspec.json.decode(text, type=Genesis))
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"this is not a genesis of version 1: {error}") from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"this is not a genesis: {error}") from None
 
 
-def check_genesis(genesis: Genesis) -> Network:
+def check_genesis(genesis: Genesis | OldGenesis) -> Charter:
     check_size(len(genesis.validators))
-    check_count("a round, in milliseconds,", genesis.round_ms, MIN_ROUND_MS, MAX_ROUND_MS)
-    identities, addresses = [], []
+    members = _members(genesis.validators)
+    chain = _chain_id(genesis, members)
+    if isinstance(genesis, OldGenesis):
+        # A round had to fit one message and one sync. A slot must fit a census, the advice and a fetch.
+        slot_ms = max(1000, 8 * check_round(genesis.round_ms))
+        terms = Terms(chain, genesis.max_faulty, genesis.bits, False, 1000 * slot_ms, legacy=True)
+    else:
+        for member in members:
+            _check_fits(member)
+        slot_ms = check_slot(genesis.slot_ms)
+        terms = Terms(chain, genesis.max_faulty, genesis.bits, genesis.sampling, 1000 * slot_ms)
+    return Charter(genesis, Committee(terms, 0, members))
+
+
+def _members(founders: Sequence[Founder]) -> list[Member]:
+    members = []
     taken: dict[bytes | Address, str] = {}
-    for member in genesis.validators:
+    for founder in founders:
         try:
-            identities.append(parse_identity(member.certificate.encode()))
-            addresses.append(parse_address(member.address))
+            # The chain's id covers each certificate, and init has checked their signatures.
+            identity = parse_identity(founder.certificate.encode(), check_signature=False)
+            address = parse_address(founder.address)
         except InputError as error:
-            raise InputError(f"validator {member.name!r}: {error}") from None
-        for what, mark in (("key", identities[-1].key.public_bytes_raw()), ("address", addresses[-1])):
+            raise InputError(f"validator {founder.name!r}: {error}") from None
+        key = identity.key.public_bytes_raw()
+        for what, mark in (("key", key), ("address", address)):
             if mark in taken:
-                raise InputError(f"validators {taken[mark]!r} and {member.name!r} have the same {what}")
-            taken[mark] = member.name
-    stakes = [member.stake for member in genesis.validators]
-    certificate = Certifier(
-        stakes, max_faulty=genesis.max_faulty, bits=genesis.bits, model="any-delay", horizon=genesis.horizon
-    ).at(genesis.k)
-    if certificate is None:
-        raise InputError(f"k = {genesis.k} has no any-delay certificate for these validators")
-    keys = [identity.key for identity in identities]
-    committee = Committee(_chain_id(genesis, identities), stakes, keys, certificate)
-    return Network(genesis, committee, identities, addresses)
+                raise InputError(f"validators {taken[mark]!r} and {founder.name!r} have the same {what}")
+            taken[mark] = founder.name
+        members.append(Member.of(key, founder.stake, founder.name, str(address), identity.der))
+    return members
 
 
-def _chain_id(genesis: Genesis, identities: Sequence[Identity]) -> bytes:
+def _check_fits(member: Member) -> None:
+    """A change of the set repeats every member that stays, so each must be within a message's limits."""
+    try:
+        msgspec.convert(msgspec.structs.astuple(member), Member)
+    except msgspec.ValidationError:
+        raise InputError(
+            f"validator {member.name[:60]!r} is over a limit: 256 characters for a name, 300 for an address, "
+            "1,024 bytes for a certificate, or 1,024 bits for a stake"
+        ) from None
+
+
+def _chain_id(genesis: Genesis | OldGenesis, members: Sequence[Member]) -> bytes:
     """A hash of all that validators must agree on. Names and addresses are not part of it, and can change."""
-    numbers = (genesis.time_ms, genesis.round_ms, genesis.k, genesis.horizon)
+    if isinstance(genesis, OldGenesis):
+        numbers = [genesis.round_ms, genesis.k, genesis.horizon]
+    else:
+        numbers = [genesis.slot_ms, int(genesis.sampling)]
     lines = [
-        "snowray genesis 1",
-        *map(str, numbers),
+        f"snowray genesis {genesis.version}",
+        *map(str, [genesis.time_ms, *numbers]),
         float(genesis.max_faulty).hex(),
         float(genesis.bits).hex(),
+        *(f"{member.stake} {member.certificate.hex()}" for member in members),
     ]
-    for member, identity in zip(genesis.validators, identities, strict=True):
-        lines.append(f"{member.stake} {identity.der.hex()}")
     return sha256("\n".join(lines).encode()).digest()

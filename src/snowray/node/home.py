@@ -1,151 +1,169 @@
-"""A validator's directory: opening it, and the reasons to refuse it."""
+"""A node's directory: opening it, and the reasons to refuse it."""
 
 import fcntl
+import logging
 import os
-import re
-import sqlite3
-import tomllib
+import ssl
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
-import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from snowray.errors import InputError
-from snowray.node.address import Address, parse_address
-from snowray.node.genesis import Network, parse_genesis
-from snowray.node.identity import parse_identity, parse_key
+from snowray.node.address import DEFAULT_PORT, LOOPBACK, Address, parse_address
+from snowray.node.config import Config, config_text, parse_config
+from snowray.node.disk import write_whole
+from snowray.node.genesis import MAX_GENESIS_BYTES, Charter, parse_genesis
+from snowray.node.identity import Identity, parse_identity, parse_key
 from snowray.node.store import Store
+from snowray.node.store.database import DATABASE
+from snowray.node.store.opening import is_tied, open_store
 
 GENESIS, CONFIG, KEY, CERTIFICATE, STORE = (
     "genesis.json",
     "config.toml",
     "key.pem",
     "certificate.pem",
-    "chain.db",
+    DATABASE,
 )
-_MAX_FILE_BYTES = 1024 * 1024
-_TOKEN = re.compile(r"[!-~]{16,256}")
-_RESTORE = "Read 'Backups' in docs/validator-operations.md before you restore it"
 
+_log = logging.getLogger(__name__)
 _Parsed = TypeVar("_Parsed")
-
-
-class _ConfigFile(msgspec.Struct, forbid_unknown_fields=True):
-    version: Literal[1]
-    clients: str
-    peers: str
-    token: str | None = None
-
-
-class Config(NamedTuple):
-    clients: Address
-    peers: Address
-    token: str | None
 
 
 @dataclass(frozen=True)
 class Home:
     path: Path
     config: Config
-    network: Network
-    me: int
+    charter: Charter
     key: Ed25519PrivateKey
+    identity: Identity
     store: Store
 
 
-def config_text(clients: Address, peers: Address) -> str:
-    return (
-        "version = 1\n\n"
-        "# Where to listen for clients. Any address but loopback needs a token.\n"
-        f'clients = "{clients}"\n'
-        '# token = ""  # 16 or more random characters: openssl rand -hex 24\n\n'
-        "# Where to listen for other validators. They dial the address in their genesis.json.\n"
-        f'peers = "{peers}"\n'
-    )
+class Papers(NamedTuple):
+    """All that is in a directory besides its store."""
 
-
-def _parse_config(text: bytes) -> Config:
-    try:
-        file = msgspec.convert(tomllib.loads(text.decode("utf-8-sig")), _ConfigFile)
-    except (ValueError, msgspec.ValidationError) as error:
-        raise InputError(str(error)) from None
-    config = Config(parse_address(file.clients), parse_address(file.peers), file.token)
-    if config.token is None and not config.clients.is_loopback:
-        raise InputError(f"clients = {config.clients} is beyond loopback, which needs a token. Set token")
-    if config.token is not None and not _TOKEN.fullmatch(config.token):
-        raise InputError("the token must be 16 to 256 ASCII characters, with no spaces")
-    return config
+    config: Config
+    charter: Charter
+    key: Ed25519PrivateKey
+    identity: Identity
 
 
 def read_file(path: Path, parse: Callable[[bytes], _Parsed], problem: str = "") -> _Parsed:
     with path.open("rb") as file:
-        text = file.read(_MAX_FILE_BYTES + 1)
+        text = file.read(MAX_GENESIS_BYTES + 1)
     try:
-        if len(text) > _MAX_FILE_BYTES:
-            raise InputError(f"it is over the limit of {_MAX_FILE_BYTES:,} bytes")
+        if len(text) > MAX_GENESIS_BYTES:
+            raise InputError(f"it is over the limit of {MAX_GENESIS_BYTES:,} bytes")
         return parse(text)
     except InputError as error:
         raise InputError(f"{path}{problem}: {error}") from None
 
 
 @contextmanager
-def open_home(path: Path) -> Iterator[Home]:
-    """Lock the directory and check all that is in it."""
-    _check_files(path)
-    with ExitStack() as stack:
-        lock = os.open(path, os.O_RDONLY)
-        stack.callback(os.close, lock)
+def open_home(path: Path, *, recover: bool = False, joining: bool = False) -> Iterator[Home]:
+    """Lock the directory, check it, and open its store.
+
+    With `recover` it needs only its key and genesis, and the store is recovering from then on. With
+    `joining` its key need not be in the genesis.
+    """
+    check_files(path, (KEY,) if recover else (KEY, CONFIG, CERTIFICATE, STORE))
+    with _locked(path):
+        if recover:
+            _restore_papers(path)
+        config, charter, key, identity = papers = read_papers(path)
+        _check_chain(path, papers, joining)
+        store = open_store(path, identity.key.public_bytes_raw(), charter.committee, recover=recover)
+        with closing(store):
+            yield Home(path, config, charter, key, identity, store)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    lock = os.open(path, os.O_RDONLY)
+    try:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(f"{path} is in use by another snowray node") from None
-        config = read_file(path / CONFIG, _parse_config)
-        network = read_file(path / GENESIS, parse_genesis, " is damaged")
-        key = read_file(path / KEY, parse_key, " is damaged")
-        me = _place(path, network, key)
-        store = _open_store(path / STORE, key, network)
-        stack.callback(store.close)
-        yield Home(path, config, network, me, key, store)
+        yield
+    finally:
+        os.close(lock)
 
 
-def _check_files(path: Path) -> None:
-    missing = [name for name in (CONFIG, KEY, CERTIFICATE, STORE) if not (path / name).is_file()]
-    if (path / "node-0").is_dir() and missing:
+def check_files(path: Path, needed: tuple[str, ...]) -> None:
+    """Say why this is not a node's directory with a genesis and these files."""
+    missing = [name for name in (KEY, CONFIG, CERTIFICATE, STORE) if not (path / name).is_file()]
+    if (path / "node-0").is_dir() and KEY in missing:
         raise InputError(f"{path} holds a whole network. Name one validator, such as {path / 'node-0'}")
     if len(missing) == 4:
         raise InputError(f"{path} is not a validator's directory. Make one with snowray init")
-    if missing:
-        raise InputError(f"{path} is damaged: {missing[0]} is missing. {_RESTORE}")
+    if KEY in missing:
+        raise InputError(f"{path} is damaged: {KEY} is missing. Restore it from a backup")
+    if absent := [name for name in missing if name in needed]:
+        raise InputError(f"{path} is damaged: {absent[0]} is missing. Start the node with --recover")
     if not (path / GENESIS).is_file():
         raise InputError(f"{path} has no {GENESIS}. Copy the network's into it")
 
 
-def _place(path: Path, network: Network, key: Ed25519PrivateKey) -> int:
+def read_papers(path: Path) -> Papers:
+    config = read_file(path / CONFIG, parse_config)
+    charter = read_file(path / GENESIS, parse_genesis, " is damaged")
+    key = read_file(path / KEY, parse_key, " is damaged")
     identity = read_file(path / CERTIFICATE, parse_identity, " is damaged")
     if identity.key != key.public_key():
         raise InputError(f"{path} is damaged: {KEY} is not the key of {CERTIFICATE}")
-    places = [place for place, member in enumerate(network.identities) if member.der == identity.der]
-    if not places:
-        raise InputError(f"{path} belongs to another genesis: its certificate is not in {path / GENESIS}")
+    return Papers(config, charter, key, identity)
+
+
+def _check_chain(path: Path, papers: Papers, joining: bool) -> None:
+    committee = papers.charter.committee
+    founder = any(member.certificate == papers.identity.der for member in committee.members)
+    if not (founder or joining or papers.config.join or is_tied(path, committee.terms.chain)):
+        raise InputError(
+            f"{path} belongs to another genesis: its certificate is not in {path / GENESIS}. To follow this "
+            f'chain or to join it, put the peer address of a validator in {CONFIG}: join = ["HOST:PORT"]'
+        )
     above = path.resolve().parent / GENESIS
-    if above.is_file():
-        chain = read_file(above, parse_genesis, " is damaged").committee.chain
-        if chain != network.committee.chain:
-            raise InputError(f"{path} belongs to another genesis than {above}")
-    return places[0]
+    if not above.is_file() or read_file(above, bytes) == read_file(path / GENESIS, bytes):
+        return
+    if read_file(above, parse_genesis, " is damaged").committee.terms.chain != committee.terms.chain:
+        raise InputError(f"{path} belongs to another genesis than {above}")
 
 
-def _open_store(path: Path, key: Ed25519PrivateKey, network: Network) -> Store:
-    try:
-        return Store(path, key.public_key().public_bytes_raw(), network.committee.chain)
-    except (sqlite3.Error, UnicodeDecodeError) as error:
-        name = getattr(error, "sqlite_errorname", "")
-        if name.startswith(
-            ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_BUSY")
-        ):
-            raise InputError(f"{path} cannot be used: {error}. Check free space and permissions") from None
-        raise InputError(f"{path} is damaged: {error}. {_RESTORE}") from None
+def _restore_papers(path: Path) -> None:
+    """Write a lost certificate again from the genesis, and a lost config as init would have."""
+    if (path / CERTIFICATE).is_file() and (path / CONFIG).is_file():
+        return
+    committee = read_file(path / GENESIS, parse_genesis, " is damaged").committee
+    place = committee.places.get(
+        read_file(path / KEY, parse_key, " is damaged").public_key().public_bytes_raw()
+    )
+    if not (path / CERTIFICATE).is_file():
+        if place is None:
+            raise InputError(
+                f"{path} has no {CERTIFICATE}, and its key is not in {path / GENESIS}. If it joined later, "
+                "copy in the certificate that was sent to the other validators"
+            )
+        write_whole(
+            path / CERTIFICATE, ssl.DER_cert_to_PEM_cert(committee.members[place].certificate).encode()
+        )
+    if not (path / CONFIG).is_file():
+        addresses = [parse_address(member.address) for member in committee.members]
+        own = read_file(path / CERTIFICATE, parse_identity, " is damaged").address
+        address = own if place is None else addresses[place]
+        clients = Address(LOOPBACK, _client_port(address, addresses))
+        write_whole(path / CONFIG, config_text(clients, address).encode(), 0o600)
+        _log.warning("wrote a new %s, which serves clients on %s with no token", path / CONFIG, clients)
+
+
+def _client_port(address: Address, founders: list[Address]) -> int:
+    """A network on one machine has its client ports just below its peer ports."""
+    first, count = founders[0].port, len(founders)
+    if address in founders and first > count and founders == [(LOOPBACK, first + i) for i in range(count)]:
+        return address.port - count
+    return DEFAULT_PORT + (address.port == DEFAULT_PORT)

@@ -26,7 +26,7 @@ class Identity(NamedTuple):
 
 
 def new_identity(address: Address) -> tuple[Ed25519PrivateKey, Identity]:
-    """The certificate never expires: the set is fixed, and a wrong clock must not cut a link."""
+    """The certificate never expires: only a change of the set retires it, and never a wrong clock."""
     key = Ed25519PrivateKey.generate()
     name = _subject(key.public_key())
     certificate = (
@@ -48,13 +48,14 @@ def _subject(key: Ed25519PublicKey) -> x509.Name:
     return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, key.public_bytes_raw().hex())])
 
 
-def parse_identity(pem: bytes) -> Identity:
+def parse_identity(pem: bytes, *, check_signature: bool = True) -> Identity:
     if b"PRIVATE KEY" in pem:
         raise InputError("this is a private key, which must stay with its operator. Share certificate.pem")
     try:
         certificate = x509.load_pem_x509_certificate(pem)
         key = certificate.public_key()
-        certificate.verify_directly_issued_by(certificate)
+        if check_signature:
+            certificate.verify_directly_issued_by(certificate)
         names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
         (uri,) = names.get_values_for_type(x509.UniformResourceIdentifier)
         if not isinstance(key, Ed25519PublicKey) or certificate.subject != _subject(key):

@@ -1,0 +1,111 @@
+"""What `init` says."""
+
+import shlex
+from fractions import Fraction
+from itertools import accumulate
+from pathlib import Path
+
+from snowray.node.address import LOOPBACK, Address
+from snowray.node.genesis import Charter, certificate_fields
+from snowray.node.home import CERTIFICATE, GENESIS, KEY
+from snowray.protocol.committee import Committee
+from snowray.render.content import Report, Section, Table
+from snowray.render.numbers import percent, percent_down, percent_up
+
+Fields = dict[str, object]
+_ROWS_SHOWN = 128
+
+
+def _most_validators(committee: Committee, stake: int) -> int:
+    """How many validators have at most this stake together, whichever they are."""
+    return sum(total <= stake for total in accumulate(sorted(committee.stakes.values(), reverse=True)))
+
+
+def _may_be_offline(committee: Committee) -> int:
+    limit = min(Fraction(1, 4), Fraction(1, 2) - Fraction(repr(committee.terms.max_faulty)))
+    return _most_validators(committee, -(-committee.total * limit // 1) - 1)
+
+
+def tolerated_validators(committee: Committee) -> int:
+    """How many validators can lie or be silent, whichever they are, with the chain safe and moving."""
+    return min(_most_validators(committee, committee.faulty_stake), _may_be_offline(committee))
+
+
+def guarantee(committee: Committee) -> list[str]:
+    """Sentences that say what this set tolerates, and what is proven."""
+    terms, count = committee.terms, len(committee.keys)
+    share, limit = percent_down(terms.max_faulty, 6), committee.certificate.progress_limit
+    if terms.sampling:
+        safety = (
+            f"Safety (proven bound): polls are samples. While at most {share} of stake lies, a height forks "
+            f"with probability at most 2^-{terms.bits:g}, whatever the delays and partitions. This assumes "
+            "that no honest clock runs more than 1.1 times as fast as another."
+        )
+    else:
+        safety = (
+            f"Safety (proven): every poll asks all validators. While at most {share} of stake lies, the "
+            "chain cannot fork, whatever the delays, partitions and clocks."
+        )
+    progress = (
+        f"Progress: the chain moves while less than {percent_down(limit, 6)} of stake lies or is offline."
+    )
+    if limit <= terms.max_faulty:
+        progress += f" So liars with {share} can halt it. A --max-faulty below 0.25 avoids that."
+    liars, offline = _most_validators(committee, committee.faulty_stake), _may_be_offline(committee)
+    if liars == offline != 0:
+        return [f"It tolerates any {liars} of the {count} validators lying or silent.", safety, progress]
+    largest = f"The largest validator has {percent_up(max(committee.stakes.values()) / committee.total)}."
+    who = [
+        f"It stays safe with any {liars} of the {count} validators lying." if liars else "",
+        f"It keeps moving with any {offline} of the {count} validators offline." if offline else "",
+        "" if liars and offline else largest,
+        "" if offline else "That one can halt the chain alone.",
+        "" if liars else "The guarantee does not cover its lies.",
+    ]
+    return [" ".join(filter(None, who)), safety, progress]
+
+
+def describe_network(directory: Path, charter: Charter, base_port: int | None) -> tuple[Report, Fields]:
+    """`base_port` is None where only the genesis was made."""
+    committee = charter.committee
+    members, terms = committee.members, committee.terms
+    columns = ["Validator", "Stake", "Peer address"]
+    rows = [[one.name, percent(one.stake / committee.total), one.address] for one in members]
+    listed: list[Fields] = [{"name": one.name, "stake": one.stake, "address": one.address} for one in members]
+    answer = f"Wrote {directory / GENESIS}. Each operator checks it, and copies it into their own directory."
+    if base_port is not None:
+        columns += ["Clients", "Directory"]
+        for i, (row, fields) in enumerate(zip(rows, listed, strict=True)):
+            url, path = f"http://{LOOPBACK}:{base_port + i}", str(directory / f"node-{i}")
+            row += [url, path]
+            fields.update(url=url, directory=path)
+        answer = (
+            f"Wrote {directory}. Start each validator: snowray node {shlex.quote(str(directory / 'node-0'))}"
+        )
+    shown = rows if len(rows) <= _ROWS_SHOWN else rows[:10]
+    rest = (
+        [f"There are {len(rows) - len(shown):,} more. {GENESIS} lists them all."] if shown is not rows else []
+    )
+    report = Report(
+        f"Chain {terms.chain.hex()[:12]}, with slots of {terms.slot // 1000:,} ms",
+        answer,
+        [Section("", [Table(columns, shown), *rest]), Section("", guarantee(committee))],
+    )
+    return report, {
+        "chain": terms.chain.hex(),
+        "round_ms": charter.round_ms,
+        "slot_ms": terms.slot // 1000,
+        "tolerated_validators": tolerated_validators(committee),
+        "certificate": certificate_fields(committee),
+        "validators": listed,
+    }
+
+
+def describe_operator(directory: Path, address: Address) -> tuple[Report, Fields]:
+    report = Report(
+        f"A validator at {address}",
+        f"Share {directory / CERTIFICATE} with whoever makes the genesis. Then copy their {GENESIS} into "
+        f"{directory}, and run: snowray node {shlex.quote(str(directory))}",
+        [Section("", [f"{directory / KEY} is its private key. Share it with nobody."])],
+    )
+    return report, {"address": str(address), "certificate_file": str(directory / CERTIFICATE)}

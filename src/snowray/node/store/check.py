@@ -1,0 +1,128 @@
+"""The full check: every block, seal and page of the index. It changes nothing, so the node may be running."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from snowray.node.store.database import DATABASE, Tables, connect, version_of
+from snowray.node.store.errors import DamagedError, DamagedIndexError
+from snowray.node.store.index import INDEX, MERGE_STEP, PLACE_BITS, belongs, fingerprints, run_files
+from snowray.node.store.migration import old_blocks, old_hold
+from snowray.node.store.runs import Run, Words
+from snowray.protocol.committee import Committee
+from snowray.protocol.digests import Hashed, hash_block, proposal_text
+from snowray.protocol.merkle import History
+from snowray.protocol.signing import change_problem, is_sealed, verify
+
+
+class Summary(NamedTuple):
+    version: int
+    height: int
+    transactions: int
+    pruned_blocks: int = 0
+    set_number: int = 0
+    recovering: bool = False
+
+
+def check_database(path: Path, genesis: Committee) -> Summary:
+    with closing(connect(path, "ro")) as connection:
+        connection.execute("BEGIN")
+        (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+        if verdict != "ok":
+            raise DamagedError(" ".join(verdict.split()))
+        if version_of(connection) == 1:
+            return _check_old(connection, genesis)
+        return _check_tables(Tables(connection), genesis)
+
+
+def _check_old(connection: sqlite3.Connection, genesis: Committee) -> Summary:
+    height = transactions = 0
+    for hashed in old_blocks(connection, genesis):
+        height, transactions = height + 1, transactions + len(hashed.ids)
+    old_hold(connection, genesis, height)
+    return Summary(1, height, transactions)
+
+
+def _check_tables(tables: Tables, genesis: Committee) -> Summary:
+    committee, changes, transactions, pruned = genesis, [], 0, 0
+    for block, _, ids, _ in _linked_blocks(tables, genesis.terms.chain):
+        transactions, pruned = transactions + len(ids), pruned + bool(block.pruned_ids)
+        if block.change is not None:
+            if problem := change_problem(committee, block.change, verify):
+                raise DamagedError(f"in block {block.height}, {problem}")
+            _check_seal(tables, committee)
+            changes.append(block.height)
+            committee = Committee(genesis.terms, committee.number + 1, block.change.members)
+    _check_seal(tables, committee)
+    if changes != tables.changes():
+        raise DamagedError("the list of changes to the set does not match the blocks")
+    tables.undecided()
+    return Summary(2, tables.state.height, transactions, pruned, committee.number, tables.state.recovering)
+
+
+def _linked_blocks(tables: Tables, chain: bytes) -> Iterator[Hashed]:
+    history, parent = History(0, lambda height: tables.final(height).subtrees), chain
+    for height in range(1, tables.state.height + 1):
+        row, hashed = tables.final(height), hash_block(chain, tables.block(height))
+        block = hashed.block
+        if (hashed.hash, block.height, block.parent) != (row.contents.hash, height, parent):
+            raise DamagedError(f"block {height} does not follow the one before it")
+        if not verify(block.proposer, block.signature, proposal_text(hashed)):
+            raise DamagedError(f"block {height} has a false signature")
+        if tables.ids(height) != b"".join(hashed.ids):
+            raise DamagedError(f"the ids of block {height} do not match its transactions")
+        wrong_root = block.place is None and block.history != history.root
+        if wrong_root or history.append(hashed.hash) != list(row.subtrees):
+            raise DamagedError(f"block {height} does not match the tree of earlier blocks")
+        parent = hashed.hash
+        yield hashed
+    if parent != (tables.state.hash or chain):
+        raise DamagedError("the last block is not the one that was saved last")
+
+
+def _check_seal(tables: Tables, committee: Committee) -> None:
+    seal = tables.seal(committee.number)
+    if seal is None:
+        return
+    elsewhere = seal.height <= tables.state.height and seal.block != tables.final(seal.height).contents.hash
+    if elsewhere or not is_sealed(committee, seal, verify):
+        raise DamagedError(f"the seal of set {committee.number} does not prove a block of this chain")
+
+
+def check_index(directory: Path) -> None:
+    """Compare each run with the blocks that it covers. What no run covers, the next start indexes."""
+    with ExitStack() as stack:
+        runs = _open_runs(directory / INDEX, stack)
+        # The runs were opened first, so none is ahead of this view of the blocks.
+        connection = stack.enter_context(closing(connect(directory / DATABASE, "ro")))
+        connection.execute("BEGIN")
+        tables = Tables(connection)
+        for run in runs:
+            if not belongs(run, tables):
+                raise DamagedIndexError(f"{INDEX}/{run.path.name} was made from another store")
+            total = sum(_digest(*entries) for entries in run.entries(MERGE_STEP))
+            for height in range(run.span.first, run.span.last + 1):
+                prints = fingerprints(tables.state.secret, tables.ids(height))
+                total -= _digest(prints, np.arange(len(prints), dtype=np.uint64) + (height << PLACE_BITS))
+            if total % 2**64:
+                raise DamagedIndexError(f"{INDEX}/{run.path.name} does not match the blocks")
+
+
+def _open_runs(directory: Path, stack: ExitStack) -> list[Run]:
+    runs = []
+    for path in run_files(directory):
+        try:
+            runs.append(stack.enter_context(closing(Run(path))))
+        except FileNotFoundError:
+            # A running node has just merged it into another, from the same blocks.
+            continue
+    return runs
+
+
+def _digest(prints: Words, positions: Words) -> int:
+    """A sum, so that it does not depend on the order."""
+    return int((prints * (2 * positions + 1)).sum())

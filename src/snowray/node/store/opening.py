@@ -1,0 +1,185 @@
+"""Making a store, and deciding whether one can be trusted: its owner, its version, its mark, and recovery."""
+
+import itertools
+import logging
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from snowray.errors import InputError
+from snowray.node import disk
+from snowray.node.store.check import check_database, check_index
+from snowray.node.store.database import (
+    DATABASE,
+    LOG,
+    SHARED,
+    VERSION,
+    Owner,
+    Tables,
+    connect,
+    drafted,
+    version_of,
+)
+from snowray.node.store.errors import FAULTS, DamagedError, DamagedIndexError, StoreError, store_error
+from snowray.node.store.index import INDEX
+from snowray.node.store.live import Store
+from snowray.node.store.mark import Mark, check_mark, read_mark, write_mark
+from snowray.node.store.migration import DRAFT, migrate, old_owner
+from snowray.protocol.committee import Committee
+
+_log = logging.getLogger(__name__)
+
+
+class Found(NamedTuple):
+    version: int
+    owner: Owner
+    saves: int
+    height: int
+
+
+def create_store(directory: Path, owner: Owner, *, recovering: bool = False) -> None:
+    """Made once, with the key. So a store that is missing later has been lost, and its holds with it."""
+    with drafted(directory / DRAFT, owner, recovering=recovering):
+        pass
+    (directory / DRAFT).replace(directory / DATABASE)
+    disk.sync(directory)
+    write_mark(directory, Mark())
+
+
+def inspect(directory: Path) -> Found:
+    """Read whose store it is, and check its newest records. It changes nothing."""
+    path = directory / DATABASE
+    if not path.is_file():
+        raise DamagedError("it is missing")
+    # SQLite deletes the log of an empty database.
+    if not path.stat().st_size:
+        raise DamagedError("it is empty")
+    with closing(connect(path, "ro")) as connection:
+        connection.execute("BEGIN")
+        version = version_of(connection)
+        if version > VERSION:
+            raise InputError(
+                f"{path} has format {version}, and this release reads {VERSION}. Upgrade snowray"
+            )
+        if version == 1:
+            (height,) = connection.execute("SELECT coalesce(max(height), 0) FROM blocks").fetchone()
+            return Found(version, old_owner(connection), 0, height)
+        if version != VERSION:
+            raise DamagedError("it is not a snowray store")
+        tables = Tables(connection)
+        state = tables.state
+        tables.undecided()
+        if state.height:
+            tables.block(state.height)
+        return Found(version, Owner(state.key, state.chain), state.saves, state.height)
+
+
+def is_tied(directory: Path, chain: bytes) -> bool:
+    """Whether the store has been opened with this chain's genesis before."""
+    try:
+        return inspect(directory).owner.chain == chain
+    except (StoreError, *FAULTS):
+        return False
+
+
+def check_owner(directory: Path, found: Found, owner: Owner) -> None:
+    if found.owner.chain not in (None, owner.chain):
+        raise InputError(f"{directory / DATABASE} belongs to another genesis than the genesis.json beside it")
+    if found.owner.key != owner.key:
+        raise InputError(
+            f"{directory / DATABASE} belongs to another validator, and does not have this one's votes"
+        )
+
+
+def check_current(found: Found, mark: Mark | None) -> None:
+    """Version 1 had no mark. If it has one with saves, an old copy has replaced the upgraded store."""
+    if found.version != 1 or mark is not None:
+        check_mark(mark, found.saves, found.height)
+
+
+def open_store(directory: Path, key: bytes, genesis: Committee, *, recover: bool = False) -> Store:
+    """The caller has locked the directory. Every reason to refuse is an `InputError`."""
+    owner = Owner(key, genesis.terms.chain)
+    try:
+        if recover:
+            _begin_recovery(directory, owner, genesis)
+        else:
+            _prepare(directory, owner, genesis)
+        return Store(directory, genesis.terms.chain)
+    except (StoreError, *FAULTS) as error:
+        raise refusal(directory, error) from None
+
+
+def refusal(directory: Path, error: Exception) -> InputError:
+    path, problem = directory / DATABASE, store_error(error)
+    if isinstance(problem, DamagedIndexError):
+        return InputError(f"{problem}. Stop the node and delete {directory / INDEX}: a start rebuilds it")
+    if isinstance(problem, DamagedError):
+        return InputError(
+            f"{path} is damaged: {problem}. It may have forgotten a vote, so start the node with --recover"
+        )
+    return InputError(f"{path} cannot be used: {problem}")
+
+
+def _prepare(directory: Path, owner: Owner, genesis: Committee) -> None:
+    found = inspect(directory)
+    check_owner(directory, found, owner)
+    mark = read_mark(directory)
+    if mark is not None and mark.stale:
+        raise InputError(
+            f"{directory} is a backup, or its recovery was cut short, so it may have forgotten a vote. "
+            "Make sure that no other node runs with its key, and start it with --recover"
+        )
+    check_current(found, mark)
+    if found.version == 1:
+        _log.info("upgrading %s, with %d blocks, to format %d", directory / DATABASE, found.height, VERSION)
+        write_mark(directory, Mark())
+        migrate(directory, genesis)
+    elif found.owner.chain is None:
+        _update(directory, chain=owner.chain)
+
+
+def _update(directory: Path, **fields: object) -> None:
+    with closing(connect(directory / DATABASE, "rw")) as connection:
+        connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; BEGIN IMMEDIATE;")
+        Tables(connection).update(**fields)
+        connection.execute("COMMIT")
+
+
+def _begin_recovery(directory: Path, owner: Owner, genesis: Committee) -> None:
+    """Keep the store if all of it is sound, and else set it aside. Either way, it ends up recovering."""
+    try:
+        found = inspect(directory)
+        check_owner(directory, found, owner)
+        # From here on, a crash leaves a directory that opens only for recovery.
+        write_mark(directory, Mark(stale=True))
+        check_database(directory / DATABASE, genesis)
+        if found.version == 1:
+            migrate(directory, genesis)
+        _update(directory, chain=owner.chain, recovering=True)
+    except (StoreError, *FAULTS) as error:
+        if not isinstance(store_error(error), DamagedError):
+            raise
+        write_mark(directory, Mark(stale=True))
+        _set_aside(directory, error)
+        create_store(directory, owner, recovering=True)
+        return
+    try:
+        check_index(directory)
+    except DamagedIndexError:
+        for path in (directory / INDEX).glob("*.run"):
+            path.unlink()
+    write_mark(directory, Mark())
+
+
+def _set_aside(directory: Path, reason: Exception) -> None:
+    paths = [directory / name for name in (DATABASE, LOG, SHARED) if (directory / name).exists()]
+    if not paths:
+        return
+    aside = next(path for n in itertools.count(1) if not (path := directory / f"damaged-{n}").exists())
+    aside.mkdir()
+    for path in paths:
+        path.rename(aside / path.name)
+    disk.sync(aside)
+    disk.sync(directory)
+    _log.warning("%s is damaged (%s), and was moved to %s", directory / DATABASE, reason, aside)

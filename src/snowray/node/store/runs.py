@@ -1,0 +1,258 @@
+"""A run: one immutable file of the index, with the fingerprint and position of each id of some heights.
+
+Entries are sorted by fingerprint, in small pages that each have a checksum. An entry is on the page that its
+fingerprint points to or, when that is full, on a later one, so a lookup is about one read. A Bloom filter in
+memory spares most misses even that. Only runs up to `FILTERED` entries have one, which bounds the memory.
+"""
+
+import os
+import struct
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from snowray.node import disk
+from snowray.node.store.errors import DamagedIndexError
+
+Words = NDArray[np.uint64]
+Entries = tuple[Words, Words]
+"""Fingerprints in ascending order, and their positions. No position is 0."""
+
+FILTERED = 2**23
+_SLOTS, _FILL = 15, 11
+_PAGE = np.dtype([("prints", "<u8", _SLOTS), ("positions", "<u8", _SLOTS), ("sum", "<u4")])
+_PAGE_BYTES, _SUMMED_BYTES = _PAGE.itemsize, 16 * _SLOTS
+_SOUND = 0x2144DF1C
+"""The CRC-32 of any bytes that end with their own CRC-32."""
+_SYNC_BYTES = 4 * 1024 * 1024
+_HEADER = struct.Struct("<8s32sQQQQI")
+_HEADER_BYTES = _HEADER.size + 4
+_MAGIC = b"snowidx2"
+_ONE, _HALF, _LOW = np.uint64(1), np.uint64(32), np.uint64(2**12 - 1)
+_BIT_PAIRS = (
+    _ONE << np.arange(64, dtype=np.uint64)[:, None] | _ONE << np.arange(64, dtype=np.uint64)
+).ravel()
+
+
+class Span(NamedTuple):
+    first: int
+    last: int
+    size: int
+    """Its number of entries."""
+    stamp: bytes
+    """Ties it to one store and to its last block."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.first}-{self.last}.run"
+
+    @property
+    def home_pages(self) -> int:
+        return self.size // _FILL + 1
+
+    @property
+    def filter_words(self) -> int:
+        """16 bits an entry, which lets about one miss in 200 through."""
+        return self.size // 4 + 1 if self.size <= FILTERED else 0
+
+
+class Probes(NamedTuple):
+    """Fingerprints, with what every run needs of them."""
+
+    prints: Words
+    tops: Words
+    bits: Words
+    """The four bits that each sets in its word of a filter."""
+
+    @classmethod
+    def of(cls, prints: Words) -> "Probes":
+        bits = _BIT_PAIRS.take((prints & _LOW).view(np.int64))
+        bits |= _BIT_PAIRS.take((prints >> np.uint64(12) & _LOW).view(np.int64))
+        return cls(prints, prints >> _HALF, bits)
+
+
+def _scaled(tops: Words, count: int) -> NDArray[np.int64]:
+    """Which of `count` equal ranges each fingerprint is in."""
+    return (tops * np.uint64(count) >> _HALF).view(np.int64)
+
+
+def _with_sum(content: bytes) -> bytes:
+    return content + zlib.crc32(content).to_bytes(4, "little")
+
+
+def _seed(span: Span) -> int:
+    """Page n's checksum starts from this plus n, so a page in the wrong place or file fails it."""
+    return zlib.crc32(span.stamp + span.name.encode())
+
+
+class Run:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._descriptor = os.open(path, os.O_RDONLY)
+        try:
+            self._load()
+        except BaseException:
+            self.close()
+            raise
+
+    def _load(self) -> None:
+        header = os.pread(self._descriptor, _HEADER_BYTES, 0)
+        if len(header) != _HEADER_BYTES or zlib.crc32(header) != _SOUND or not header.startswith(_MAGIC):
+            raise self._damage("its header")
+        _, stamp, first, last, size, self._pages, filter_sum = _HEADER.unpack_from(header)
+        self.span = Span(first, last, size, stamp)
+        self._seed = _seed(self.span)
+        end, length = _HEADER_BYTES + self._pages * _PAGE_BYTES, 8 * self.span.filter_words
+        if os.fstat(self._descriptor).st_size != end + length:
+            raise self._damage("its length")
+        words = os.pread(self._descriptor, length, end)
+        if zlib.crc32(words) != filter_sum:
+            raise self._damage("its filter")
+        self._filter = np.frombuffer(words, "<u8")
+
+    def _damage(self, part: str) -> DamagedIndexError:
+        return DamagedIndexError(f"{self.path.parent.name}/{self.path.name} is damaged in {part}")
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+    def find(self, probes: Probes) -> list[tuple[int, int]]:
+        """Each probe's place in `probes`, with the position of every entry that has its fingerprint."""
+        if len(self._filter):
+            words = self._filter.take(_scaled(probes.tops, len(self._filter)))
+            (places,) = (words & probes.bits == probes.bits).nonzero()
+            if not len(places):
+                return []
+        else:
+            places = np.arange(len(probes.prints))
+        numbers = _scaled(probes.tops[places], self.span.home_pages)
+        found: list[tuple[int, int]] = []
+        while len(places):
+            pages, prints = self._read(numbers.tolist()), probes.prints[places]
+            rows, slots = (pages["prints"] == prints[:, None]).nonzero()
+            found += zip(places[rows].tolist(), pages["positions"][rows, slots].tolist(), strict=True)
+            # The last page is never full, so this ends.
+            spilled = (pages["positions"][:, -1] != 0) & (pages["prints"][:, -1] <= prints)
+            places, numbers = places[spilled], numbers[spilled] + 1
+        return [(place, position) for place, position in found if position]
+
+    def _read(self, numbers: list[int]) -> NDArray[np.void]:
+        descriptor, pread = self._descriptor, os.pread
+        pages = [pread(descriptor, _PAGE_BYTES, _HEADER_BYTES + number * _PAGE_BYTES) for number in numbers]
+        return self._checked(pages, numbers, b"".join(pages))
+
+    def _checked(self, pages: list[bytes], numbers: list[int] | range, joined: bytes) -> NDArray[np.void]:
+        sums = set(map(zlib.crc32, pages, map(self._seed.__add__, numbers)))
+        if sums != {_SOUND} or len(joined) != len(numbers) * _PAGE_BYTES:
+            raise self._damage("a page")
+        return np.frombuffer(joined, _PAGE)
+
+    def entries(self, size: int) -> Iterator[Entries]:
+        """All of them in order, about `size` at a time."""
+        step = size // _FILL + 1
+        for first in range(0, self._pages, step):
+            numbers = range(first, min(first + step, self._pages))
+            length = len(numbers) * _PAGE_BYTES
+            joined = os.pread(self._descriptor, length, _HEADER_BYTES + first * _PAGE_BYTES)
+            cut = [joined[start : start + _PAGE_BYTES] for start in range(0, length, _PAGE_BYTES)]
+            pages = self._checked(cut, numbers, joined)
+            positions = pages["positions"].ravel()
+            (used,) = (positions != 0).nonzero()
+            if len(used):
+                yield pages["prints"].ravel().take(used), positions.take(used)
+
+
+class RunWriter:
+    """Writes a run from entries in order. The file gets its name only when it is whole and synced."""
+
+    def __init__(self, directory: Path, span: Span) -> None:
+        self._span = span
+        self._path = directory / span.name
+        self._draft = self._path.with_suffix(".new")
+        self._filter = np.zeros(span.filter_words, "<u8")
+        self._seed = _seed(span)
+        self._pages = self._added = self._unsynced = 0
+        self._open_page: Entries = (np.zeros(0, np.uint64), np.zeros(0, np.uint64))
+        self._file = self._draft.open("wb")
+        self._file.seek(_HEADER_BYTES)
+
+    def add(self, prints: Words, positions: Words) -> None:
+        if not len(prints):
+            return
+        self._added += len(prints)
+        if len(self._filter):
+            probes = Probes.of(prints)
+            np.bitwise_or.at(self._filter, _scaled(probes.tops, len(self._filter)), probes.bits)
+        self._lay(
+            np.concatenate([self._open_page[0], prints]), np.concatenate([self._open_page[1], positions])
+        )
+
+    def _lay(self, prints: Words, positions: Words, count: int | None = None) -> None:
+        """Write `count` pages, or else all before the last entry's page, which stays open for more."""
+        homes = np.maximum(_scaled(prints >> _HALF, self._span.home_pages) - self._pages, 0) * _SLOTS
+        steps = np.arange(len(prints))
+        slots = np.maximum.accumulate(homes - steps) + steps
+        count = int(slots[-1]) // _SLOTS if count is None else count
+        laid = int(np.searchsorted(slots, count * _SLOTS))
+        self._open_page = prints[laid:], positions[laid:]
+        pages = np.empty(count, _PAGE)
+        for name, values in (("prints", prints), ("positions", positions)):
+            column = np.zeros(count * _SLOTS, np.uint64)
+            column[slots[:laid]] = values[:laid]
+            pages[name] = column.reshape(count, _SLOTS)
+        content, seed = pages.tobytes(), self._seed + self._pages
+        bodies = [content[start : start + _SUMMED_BYTES] for start in range(0, len(content), _PAGE_BYTES)]
+        pages["sum"] = list(map(zlib.crc32, bodies, range(seed, seed + count)))
+        self._pages += count
+        self._unsynced += self._file.write(pages.tobytes())
+        # One sync of a whole large run would hold up the node for seconds.
+        if self._unsynced >= _SYNC_BYTES:
+            self._sync()
+
+    def _sync(self) -> None:
+        self._file.flush()
+        os.fsync(self._file.fileno())
+        self._unsynced = 0
+
+    def finish(self) -> Run:
+        span = self._span
+        if self._added != span.size:
+            raise DamagedIndexError(f"{span.name} would have {self._added:,} of its {span.size:,} entries")
+        self._lay(*self._open_page, max(span.home_pages - self._pages, 1) + 1)
+        self._file.write(self._filter.data)
+        self._file.seek(0)
+        fields = (span.stamp, span.first, span.last, span.size, self._pages, zlib.crc32(self._filter.data))
+        self._file.write(_with_sum(_HEADER.pack(_MAGIC, *fields)))
+        self._sync()
+        self._file.close()
+        self._filter = self._filter[:0].copy()
+        self._draft.replace(self._path)
+        disk.sync(self._path.parent)
+        return Run(self._path)
+
+    def abandon(self) -> None:
+        self._draft.unlink(missing_ok=True)
+        self._file.close()
+
+
+def merged(runs: list[Run], size: int) -> Iterator[Entries]:
+    """The entries of several runs in order, about `size` at a time."""
+    total = sum(run.span.size for run in runs) + 1
+    sources = [run.entries(size * run.span.size // total) for run in runs]
+    heads = [(source, head) for source in sources if (head := next(source, None))]
+    while heads:
+        bound = min(prints[-1] for _, (prints, _) in heads)
+        taken, rest = [], []
+        for source, (prints, positions) in heads:
+            cut = int(prints.searchsorted(bound, "right"))
+            taken.append((prints[:cut], positions[:cut]))
+            if head := (prints[cut:], positions[cut:]) if cut < len(prints) else next(source, None):
+                rest.append((source, head))
+        heads = rest
+        prints, positions = map(np.concatenate, zip(*taken, strict=True))
+        order = prints.argsort(kind="stable")
+        yield prints.take(order), positions.take(order)
