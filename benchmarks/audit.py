@@ -1,27 +1,33 @@
 """Time `audit` and `tune`: `python benchmarks/audit.py [VALIDATORS]`.
 
-Each command runs in a process of its own, beside one that only imports numpy and scipy.special. Without a
-file, it makes 662 validators of uneven weight. Exits 1 if time grows faster than the validator set.
+Each command runs in a process of its own, beside one that only imports numpy and scipy.special. Times are
+processor seconds, which other load changes least. Without a file, it makes 662 validators of uneven weight.
+Exits 1 if time grows faster than the validator set.
 """
 
 import json
 import random
+import resource
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 REPEATS = 3
 MOST_TIME_GROWTH = 12
 
 
+def children_seconds() -> float:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
 def seconds(*arguments: object) -> float:
     best = float("inf")
     for _ in range(REPEATS):
-        start = time.perf_counter()
+        start = children_seconds()
         ran = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
-        best = min(best, time.perf_counter() - start)
+        best = min(best, children_seconds() - start)
         if ran.returncode > 1 or ran.stderr:
             sys.exit(ran.stderr)
     return best
@@ -46,8 +52,10 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         validators = sys.argv[1] if sys.argv[1:] else made_up(folder, 662)
         timed("audit", validators, "audit")
-        timed("audit --report", validators, "audit", "--report", Path(folder, "page.html"))
-        timed("tune", validators, "tune", "--survive", "10")
+        timed(
+            "audit --report", validators, "audit", "--round-trip", 250, "--report", Path(folder, "page.html")
+        )
+        timed("tune", validators, "tune", "--survive", "10", "--round-trip", 250)
         timed("tune, no config exists", validators, "tune", "--survive", "45%")
         timed("tune --max-k 2000", validators, "tune", "--survive", "10", "--max-k", 2000)
         small, large = (

@@ -18,7 +18,7 @@ def test_the_guide_prints_what_it_shows(snowray, tmp_path, monkeypatch):
         statuses.append(ran.status)
         for line in shown.splitlines():
             assert re.search(".*".join(re.escape(part.strip()) for part in line.split("...")), ran.out), line
-    assert statuses == [1, 1, 0, 0, 0]
+    assert statuses == [1, 1, 0, 0, 0, 0]
 
 
 def test_the_reference_lists_every_finding():

@@ -11,7 +11,7 @@ from snowray.render.content import Chart, Code, FindingBlock, Report, Severity, 
 from snowray.render.figure import inline_svg
 from snowray.render.paths import check_folder_of
 
-_FLAG = re.compile(r"(?<!\S)(--[a-z][a-z0-9-]*)")
+_FLAG = re.compile(r"(?<![^\s(])(--[a-z][a-z0-9-]*)")
 _PLAIN_RESULT = Verdict(Severity.NOTE, "Result")
 
 

@@ -289,7 +289,8 @@ def _tie(audit: Assessment, chain: Chain) -> Iterator[Finding]:
             Severity.WARNING,
             f"With {percent_down(online / chain.total)} of the stake online and split evenly between two "
             f"blocks, {how_often} reaches alphaPreference. Such a tie stalls the chain.",
-            "If blocks often conflict on your chain, use a smaller k (--max-k in tune) or alphaPreference.",
+            "This matters if blocks often conflict on your chain. Then compare other values of --max-k in "
+            "snowray tune. A lower alphaPreference also breaks ties sooner, at some cost in safety.",
         )
 
 

@@ -6,7 +6,16 @@ from collections.abc import Sequence
 from snowray.audit.config.releases import DURATION
 from snowray.audit.findings import charts, speed
 from snowray.audit.findings.checks import TITLES, Finding
-from snowray.audit.findings.words import chance, clipped, condition, duration, polls, some, tolerance
+from snowray.audit.findings.words import (
+    chance,
+    clipped,
+    condition,
+    duration,
+    polls,
+    polls_on_average,
+    some,
+    tolerance,
+)
 from snowray.audit.model.assessment import Assessment
 from snowray.audit.model.chain import SLOW_FACTOR, STALL_POLLS, Chain
 from snowray.audit.model.outages import fewest, restart_plan
@@ -61,13 +70,12 @@ def _answer(audit: Assessment, found: Sequence[Finding]) -> str:
             f"The audit has {counted(len(serious), 'serious finding')} and {warnings}."
         )
     roster = audit.roster
-    slowest = polls(max(chain.at(roster.online).expected_polls for chain in audit.chains))
+    slowest = max(chain.at(roster.online).expected_polls for chain in audit.chains)
     waits = [wait.median_ms for config in audit.configs if (wait := audit.wait(config, roster.online))]
     return (
         f"{defaults}The audit has no serious finding and {warnings}. With "
         f"{percent_down(roster.online / roster.total)} of the stake online, a block takes "
-        f"{slowest} poll{'s' * (slowest != '1')} on average"
-        + (f", and about {duration(max(waits))} (model)." if waits else ".")
+        f"{polls_on_average(slowest)}" + (f", and about {duration(max(waits))} (model)." if waits else ".")
     )
 
 

@@ -34,6 +34,10 @@ def polls(count: float) -> str:
     return f"{count:,.0f}" if count < 1e9 else f"{count:.2g}"
 
 
+def polls_on_average(count: float) -> str:
+    return f"{polls(count)} poll{'s' * (polls(count) != '1')} on average"
+
+
 def duration(ms: float | None) -> str:
     """A modelled time, rounded up to three digits. None and infinity read as "never"."""
     if ms is None or math.isinf(ms):

@@ -9,7 +9,7 @@ from snowray.audit.config.effective import Config
 from snowray.audit.findings import charts, speed
 from snowray.audit.findings.checks import Finding
 from snowray.audit.findings.report import findings_section
-from snowray.audit.findings.words import chance, clipped, condition, duration, polls
+from snowray.audit.findings.words import chance, clipped, condition, duration, polls, polls_on_average
 from snowray.audit.model.assessment import Assessment
 from snowray.audit.model.chain import STALL_POLLS, Chain
 from snowray.audit.tune.search import fastest
@@ -21,9 +21,15 @@ from snowray.render.numbers import percent, percent_down
 def _demand(tuning: Tuning) -> str:
     goal = tuning.goal
     split = "a steered" if goal.steered else "an even"
+    if tuning.outage.weight:
+        lives = (
+            f"{'stays healthy through' if goal.stay_healthy else 'survives'} {clipped(tuning.outage.name)}"
+        )
+    else:
+        lives = f"{'stays healthy' if goal.stay_healthy else 'runs'} on the stake that is up now"
     return (
-        f"{'stays healthy through' if goal.stay_healthy else 'survives'} {clipped(tuning.outage.name)} "
-        f"({percent_down(goal.online / goal.total)} online) and keeps the indicator at {split} split under "
+        f"{lives} ({percent_down(goal.online / goal.total)} online) "
+        f"and keeps the indicator at {split} split under "
         f"{goal.risk:g} with {percent(goal.max_faulty)} of the stake lying"
     )
 
@@ -41,10 +47,10 @@ def describe(
     chain = compared[0][1]
     wait = audit.wait(edit.config, audit.online_in_outage)
     answer = (
-        f"{chain.parameters} {_demand(tuning)}. In that outage a block takes "
-        f"{polls(chain.at(tuning.goal.online).expected_polls)} polls on average, the fewest for k up to "
-        f"{tuning.max_k}"
-        + (f", and about {duration(wait.median_ms)} (model). " if wait else ". ")
+        f"{chain.parameters} {_demand(tuning)}. A block then takes "
+        f"{polls_on_average(chain.at(tuning.goal.online).expected_polls)}, the fewest for k up to "
+        f"{tuning.max_k}. "
+        + (f"That is about {duration(wait.median_ms)} (model). " if wait else "")
         + (_steering(tuning) if any(one.code == "steered-split" for one in found) else "")
         + (f"Wrote {output}." if output else "Nothing was written: add --out FILE.")
     )
@@ -158,7 +164,7 @@ def describe_refusal(tuning: Tuning, before: Assessment, nearest: Edit | None) -
         wait = before.wait(nearest.config, before.online_in_outage)
         cost = (
             f"It holds with {percent(share)} of the stake lying. In the outage a block takes "
-            f"{polls(candidate.expected_polls)} polls on average"
+            f"{polls_on_average(candidate.expected_polls)}"
             + (f", and about {duration(wait.median_ms)} (model)" if wait else "")
             + f". A smaller share is faster. To write it, run tune again with --max-faulty {share:g}."
         )
