@@ -146,6 +146,8 @@ ARGS=(
 exec ./build/avalanchego "${ARGS[@]}" --log-dir=/a#b \\
   --snow-commit-threshold=5 > out.log 2>&1 &
 """,
+    "function.sh": f"start() {{ (avalanchego --public-ip=$(cat ip) {WORDS}); }}\nstart\n",
+    "options.service": f'[Service]\nEnvironment="OPTS={WORDS}"\nExecStart=avalanchego $OPTS\n',
     "docker.sh": "docker run -e AVAGO_SNOW_SAMPLE_SIZE=7 --env=AVAGO_SNOW_QUORUM_SIZE=4 \\\n"
     "  avaplatform/avalanchego ./avalanchego --snow-commit-threshold=5\n",
     "install.sh": f"""set -e

@@ -1,7 +1,8 @@
 import json
+from contextlib import suppress
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from snowray.errors import InputError
@@ -75,9 +76,16 @@ UNKNOWN = [
     ("a.sh", 'cat > a.json <<E\n{"consensusParameters": {\n☞"k": $K}}\nE\n', "not written out"),
     ("a.sh", 'cat > a.json <<E\n☞{"consensusParameters": {\n"k": ${K}}}\nE\n', "cannot tell"),
     ("a.sh", "true\n☞echo 'unclosed --snow-sample-size=7\n", "quote"),
-    ("a.sh", f"avalanchego\n☞A=$(decode {b64(BLOCK)})\n", "cannot tell"),
+    ("a.sh", f"avalanchego\n☞A=data:{b64(BLOCK)}\n", "cannot tell"),
     ("a.sh", "☞docker run avalanchego --snow-commit-threshold=30\ndocker run avalanchego\n", "several nodes"),
     ("a.yaml", "snow-sample-size: 21\n☞consensusParameters: {beta: 30}\n", "cannot tell"),
+    ("a.sh", "case $1 in\n☞slow) export AVAGO_SNOW_COMMIT_THRESHOLD=30;;\nesac\n", "condition"),
+    ("a.sh", "if [ $1 ]; then\n☞add --snow-commit-threshold=30\nfi\n", "condition"),
+    ("a.sh", ": <<OLD\n☞avalanchego --snow-commit-threshold=30\nOLD\n", "cannot tell"),
+    ("a.sh", "cat <<E\n☞Usage: run --snow-commit-threshold=30\nE\n", "cannot tell"),
+    ("a.sh", "true\n☞avalanchego --snow-${KEY}=7\n", "cannot tell"),
+    ("a.service", "[Service]\n☞Environment=UNUSED=--snow-commit-threshold=30\n", "cannot tell"),
+    ("Dockerfile", "FROM avalanchego\n☞RUN export AVAGO_SNOW_COMMIT_THRESHOLD=30\n", "cannot tell"),
     ("a.env.j2", "A=1\n☞{% if slow %}\nAVAGO_SNOW_COMMIT_THRESHOLD=30\n{% endif %}\n", "template"),
     ("a.env", "AVAGO_HTTP_PORT=1\n☞SNOW_SAMPLE_SIZE=7\n", "cannot tell"),
     ("a.env", "AVAGO_HTTP_PORT=1\n☞avago_snow_sample_size=7\n", "cannot tell"),
@@ -127,6 +135,7 @@ def test_metal_has_the_same_flags(write):
     [
         ("genesis.json", {"config": {"chainId": 1}, "alloc": {}}),
         ("package.json", {"name": "app", "lint-staged": {}}),
+        ("config.json", {"eth-apis": ["eth"], "log-level": "info"}),
         ("a.json", [1, 2]),
         ("a.yaml", "services:\n  api-gateway: {image: nginx}\n"),
         ("a.csv", "node,weight\na,1\n"),
@@ -181,6 +190,18 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [*a{i - 1}, *a{i - 1}]\n" for 
 def test_limits(write, name, content, said):
     with pytest.raises(InputError, match=said):
         read(write(name, content))
+
+
+@given(st.sampled_from([name for name in SAMPLES if name.endswith((".sh", ".env"))]), st.data())
+def test_a_mention_anywhere_outside_a_comment_is_never_lost(tmp_path_factory, name, data):
+    text = SAMPLES[name]
+    at = data.draw(st.sampled_from([at for at, letter in enumerate(text) if letter in " \n"]))
+    before = text[:at].rpartition("\n")[2]
+    assume(" #" not in before and not before.startswith(("#", ";")))
+    path = tmp_path_factory.getbasetemp() / name
+    path.write_text(f"{text[:at]} snowSampleSize{text[at:]}", encoding="utf-8")
+    with suppress(InputError):
+        assert any("snowSampleSize" in problem.message for problem in read(path).problems)
 
 
 @given(st.sampled_from(sorted(SAMPLES)), st.data())

@@ -20,8 +20,8 @@ _SEVERAL_FLAGS = re.compile(r"--[\w-]+=\S*\s+--")
 _EXPANSION = re.compile(r"\$\{?([A-Za-z_]\w*|[@*])(?:\[[@*]\])?\}?")
 _WRAPPERS = ("exec", "nohup", "sudo", "env", "time", "setsid")
 _DECLARERS = ("export", "declare", "local", "readonly", "set", "ENV", "CMD", "ENTRYPOINT")
-_PRINTERS = ("echo", "printf")
-_WRITERS = (*_PRINTERS, "cat", "tee")
+_PRINTERS = ("echo", "printf", "cat", ":")
+_WRITERS = (*_PRINTERS, "tee")
 # These may edit, test for or remove a setting, so one that they name need not be what the node gets.
 _EDITORS = (
     "sed",
@@ -93,14 +93,19 @@ class CommandReader:
         return spaced and is_setting(name)
 
     def unit(self, text: str, place: Place) -> None:
-        assigned = set(_ASSIGNED.findall(text))
+        assigned, used = set(_ASSIGNED.findall(text)), set(_EXPANSION.findall(text))
         for key, value in unit_entries(text, place.line):
             here = place.at(value)
             if key == "ExecStart" and value.strip():
                 words = split_words(value, self._found.source, value.line)
                 self._launch(words, here.within(value.line), assigned)
             elif key == "Environment":
-                self.words(split_words(value, self._found.source, value.line), here)
+                for word in split_words(value, self._found.source, value.line):
+                    name = word.partition("=")[0]
+                    if name.startswith(ENVIRONMENT_PREFIX) or name in used:
+                        self.words([word], here)
+                    else:
+                        self._found.check(word, here)
             elif key == "EnvironmentFile":
                 self._found.refers_to.append(value.strip().removeprefix("-"))
             elif key not in ("Description", "Documentation"):
@@ -120,7 +125,8 @@ class CommandReader:
             # `export NAME` and Docker's `-e NAME` pass on a value that is read where it is assigned.
             passed = assigned if program not in (*_EDITORS, "ENV") and "=" not in command.words else set()
             words = [w for w in command.words if not (w in passed and w.startswith(ENVIRONMENT_PREFIX))]
-            if program in _EDITORS or (program in _PRINTERS and not command.redirected):
+            is_build_step = program == "RUN" and not (command.redirected or command.heredocs)
+            if program in _EDITORS or is_build_step or (program in _PRINTERS and not command.redirected):
                 for word in [*words, *command.heredocs]:
                     self._found.check(word, here.at(word))
                 continue
@@ -129,11 +135,13 @@ class CommandReader:
             if program == "ENV" and len(words) > 2 and "=" not in words[1]:
                 self.variable(words[1], " ".join(words[2:]), here)
             elif program in ("CMD", "ENTRYPOINT") and words[1:] and words[1].startswith("["):
-                self.words([word.strip("[]") for word in re.split(r",\s*", " ".join(words[1:]))], here)
+                self.words([word.strip("[] ") for word in re.split(r"\s*,\s*", " ".join(words[1:]))], here)
             elif program in ("", *_DECLARERS, *_WRITERS):
                 self.words(words, here)
             else:
-                self._launch(words, here._replace(conditional=place.conditional).within(number), assigned)
+                # Whichever branch starts the node, it starts with the flags of that command.
+                sure = here._replace(conditional=place.conditional) if _starts_node(words) else here
+                self._launch(words, sure.within(number), assigned)
             for heredoc in command.heredocs:
                 self._embedded(heredoc, here.at(heredoc))
 
@@ -181,7 +189,7 @@ def _program(words: Sequence[str]) -> str:
     for word in words:
         if word.startswith("--") or words[1:2] == ["="]:
             break
-        if not (word in _WRAPPERS or word.startswith("-") or _ASSIGNMENT.fullmatch(word)):
+        if not (word in _WRAPPERS or word.startswith("-") or "=" in word):
             return word.rpartition("/")[2] or word
     return ""
 

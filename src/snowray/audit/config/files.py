@@ -29,6 +29,8 @@ _LOG_HEAD = 200
 _BASE64_OBJECT = re.compile(r"(e[wy3]|77u/e)[A-Za-z0-9+/=\s]+")
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*["{\[\]])')
 _SUBNET_WORDS = [key.lower() for key in (*SUBNET_KEYS, "snowballParameters")]
+# An EVM chain's config shares keys such as log-level with a node's, but never these.
+_CHAIN_KEYS = {"eth-apis", "pruning-enabled", "state-sync-enabled", "warp-api-enabled"}
 _BLOCK_KEYS = {setting.key.lower() for setting in SETTINGS}
 
 
@@ -108,6 +110,8 @@ def _from_json(tree: Any, search: Search, path: Path, subnet: str | None) -> Sub
         return _gathered(search, subnet)
     if {"jsonrpc", "result", "validators"} & tree.keys() and not is_subnet_config(tree):
         raise InputError(f"{source}: it is not a subnet or node config. Validators go after --validators.")
+    if _CHAIN_KEYS & tree.keys() and not any(map(names.MENTION.search, tree)) and "network-id" not in tree:
+        raise InputError(f"{source}: it is a chain's config, and not a subnet or node config. Leave it out.")
     if tree and all(map(SUBNET_ID.fullmatch, tree)):
         file = _keyed(plain(tree), source, subnet)
         search.found.add_subnet(tree[file.subnet], Place())

@@ -27,6 +27,7 @@ MENTION = re.compile(
     r"""(?:snow|consensus|avalanchego|avago)-(?:
         sample-size | (?:preference-|confidence-)?quorum-size | (?:virtuous-|rogue-)?commit-threshold
         | concurrent-repolls | optimal-processing | max-(?:time-)?processing | (?:k|alpha|beta)(?![a-z]))
+    | snow[_\x2d](?:\$|\{\{) | avago_snow(?!\w)
     | (?:consensus|snow|snowball|simplex)-param(?:eter)?s
     | alpha-(?:preference|confidence) | beta-(?:virtuous|rogue)
     | sybil-protection-(?:enabled|disabled-weight) | staking-(?:enabled|disabled-weight)

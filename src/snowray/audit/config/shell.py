@@ -9,13 +9,15 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from snowray.audit.config.names import MENTION
 from snowray.audit.config.trees import MalformedError, Text
 
 _PIECE = re.compile(
-    r"""(?P<comment>(?<![^\s;&|(])\#[^\n]*|(?<![^\n])[ \t]*;(?!;)[^\n]*)
+    r"""(?P<comment>(?<![^\s;&|(])\#[^\n]*|(?<![^\n])[ \t]*(?:;(?!;)|REM[ ])[^\n]*)
     | (?P<continued>\\\n)
     | (?P<heredoc><<-?[ \t]*\\?(?P<quote>['"]?)(?P<marker>[A-Za-z_][\w.-]*)(?P=quote))
     | (?P<array>(?<==)\()
+    | (?P<open>\$?\()
     | (?P<close>\))
     | (?P<end>\n|;+|&&|\|\|?|(?<![<>])&(?!>))
     | (?P<redirect>>+)
@@ -25,6 +27,7 @@ _PIECE = re.compile(
 )
 _CONTINUATION = re.compile(r"(\\\\)|\\\n")
 _COMMENT_LINE = re.compile(r"^[ \t]*[#;].*", re.MULTILINE)
+_FUNCTION = re.compile(r"(function )?\w+ \{(?= |$)")
 _KEYWORDS = ("if", "elif", "then", "else", "do", "while", "until", "{", "!")
 _TESTS = ("[", "[[", "test", "grep")
 MAX_COMMAND = 2**17
@@ -38,6 +41,7 @@ class Command:
     conditional: bool = False
     """It runs only on some branch of an `if`, a `case` or a test."""
     redirected: bool = False
+    """Its output goes to a file, a pipe or a variable."""
 
 
 def script_commands(text: str, source: str, line: int) -> list[Command]:
@@ -45,6 +49,8 @@ def script_commands(text: str, source: str, line: int) -> list[Command]:
     commands = []
     depth, guarded = 0, False
     for command, ending in list(_cut(text, source, line)):
+        if (head := _FUNCTION.match(" ".join(command.words[:4]))) and not MENTION.search(head[0]):
+            del command.words[: len(head[0].split())]
         while command.words and command.words[0] in _KEYWORDS:
             depth += command.words.pop(0) == "if"
         first = command.words[0] if command.words else ""
@@ -86,7 +92,8 @@ def split_words(text: str, source: str, line: int) -> list[str]:
 
 def _cut(text: str, source: str, line: int) -> Iterator[tuple[Command, str]]:
     """Each command, and the operator that ends it. Its heredocs are filled in when its line ends."""
-    command, in_array, position = Command([], line), False, 0
+    command, position = Command([], line), 0
+    brackets: list[str | None] = []
     parts: list[str] = []
     awaited: list[tuple[Command, str]] = []
     text += "\n\n"
@@ -95,15 +102,22 @@ def _cut(text: str, source: str, line: int) -> Iterator[tuple[Command, str]]:
         if kind == "unclosed":
             raise MalformedError(f"{source}, line {line}: a quote is not closed")
         line += piece[0].count("\n")
+        if kind == "close" and not brackets:
+            kind = "end"  # A pattern of a `case` ends so.
         if kind == "heredoc":
             awaited.append((command, piece["marker"]))
-        elif kind == "array" or (in_array and kind in ("close", "end")):
-            in_array = kind != "close"
+        elif kind in ("array", "open"):
+            brackets.append(kind)
+            command.redirected |= piece[0] == "$("
+            parts.append(piece[0] if piece[0] == "$(" else " ")
+        elif kind == "close":
+            parts.append(" " if brackets.pop() == "array" or text[position] in " \n;&|" else "")
+        elif kind == "end" and brackets[-1:] == ["array"]:
             parts.append(" ")
         elif kind == "redirect":
             command.redirected = True
             parts.append(" > ")
-        elif kind in ("text", "close"):
+        elif kind == "text":
             parts.append(piece[0] if piece[0][0] == "'" else _CONTINUATION.sub(r"\1", piece[0]))
         elif kind == "end":
             command.words = split_words("".join(parts), source, command.line)

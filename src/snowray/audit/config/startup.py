@@ -57,8 +57,8 @@ def read_log(lines: Iterable[str], source: str, release: Release, subnet: str | 
             raise InputError(f"{source}, line {number}: the log has the starts of over {MAX_NODES:,} nodes")
     if damaged:
         raise InputError(
-            f"{source}, line {max(damaged.values())}: the `{_MESSAGE}` line is cut short or damaged. Give main.log from "
-            "the node's own log folder, where the line is whole."
+            f"{source}, line {max(damaged.values())}: the `{_MESSAGE}` line is cut short or damaged. "
+            "Give main.log from the node's own log folder, where the line is whole."
         )
     if not starts:
         raise InputError(
