@@ -30,6 +30,7 @@ def start_line(*numbers, **fields):
 
 NOISE = '[03-01|09:15:03.000] INFO <P Chain> snowman/engine.go:9 consensus starting {"height": 1}\n'
 START = start_line()
+LONG = start_line(pluginDir="p" * 20_000)
 
 SAMPLES = {
     "folded.yaml": "snow-sample-size:\n  7\nsnow-quorum-size: >-\n  4\n? snow-commit-threshold\n: 0x5\n",
@@ -170,7 +171,7 @@ EOF
     "coloured.txt": "node-1  | " + START.replace("INFO", "\x1b[0;37mINFO\x1b[0;0m"),
     "json.log": json.dumps({"level": "info", "msg": "initializing node", **start_fields()}) + "\n",
     "abc-json.log": "".join(
-        json.dumps({"log": part, "stream": "stdout"}) + "\n" for part in (START[:90], START[90:])
+        json.dumps({"log": part, "stream": "stdout"}) + "\n" for part in (LONG[:16384], LONG[16384:])
     ),
     "pod.log": f"2026-03-01T09:15:02Z stdout P {START[:90]}\n2026-03-01T09:15:02Z stdout F {START[90:]}",
     "journal.json": json.dumps({"__CURSOR": "s=1", "MESSAGE": START.strip()}) + "\n",

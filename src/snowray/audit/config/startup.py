@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-
 from snowray.audit.config import names
 from snowray.audit.config.gathered import choose_subnet
 from snowray.audit.config.parts import Flag, Layer, NodeFile, Problem, StartedNode, SubnetFile
 from snowray.audit.config.releases import BLOCKS, NEWEST, Release, parse_release, settings, subnet_keys
+from snowray.audit.records.envelopes import unwrapped
 from snowray.errors import InputError
 from snowray.inputs.documents import quote
 from snowray.inputs.text import MAX_LINE
@@ -28,13 +27,6 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _KUBERNETES = re.compile(r"\S+ std(?:out|err) ([PF]) ")
 
 
-class _Wrapped(msgspec.Struct):
-    """A line of Docker's json-file driver, or of `journalctl -o json`."""
-
-    log: str | None = None
-    message: str | None = msgspec.field(name="MESSAGE", default=None)
-
-
 def looks_like_log(lines: Iterable[str]) -> bool:
     return any(_RECORD.search(line[:1000]) for line in lines if not line.lstrip().startswith(("#", ";")))
 
@@ -45,7 +37,7 @@ def read_log(lines: Iterable[str], source: str, release: Release, subnet: str | 
     # The line of each start that could not be read, by its node if that much is left.
     damaged: dict[str | None, int] = {}
     for number, record in _records(lines):
-        if _MESSAGE not in record or not _START.search(record):
+        if _MESSAGE not in record or not _START.search(record := _COLOUR.sub("", record)):
             continue
         if (fields := _fields(record)) is None:
             named = _NODE.search(record)
@@ -114,30 +106,20 @@ def started_node(fields: dict[str, Any], place: str, given: Release, subnet: str
 
 
 def _records(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
-    """The lines as the node wrote them. Container runtimes wrap each one, and split a long one into parts."""
-    parts: list[str] = []
-    size = first = 0
-    for number, line in enumerate(lines, 1):
-        whole = True
-        if line.startswith("{") and ('"log"' in line or '"MESSAGE"' in line):
-            with suppress(msgspec.MsgspecError, RecursionError, UnicodeError):
-                wrapped = msgspec.json.decode(line, type=_Wrapped)
-                line = wrapped.log or wrapped.message or line
-                whole = wrapped.log is None or line.endswith("\n")
-        elif prefix := _KUBERNETES.match(line):
-            line, whole = line[prefix.end() :].removesuffix("\n"), prefix[1] == "F"
-        first, size = (first, size + len(line)) if parts else (number, len(line))
-        parts.append(line)
-        if whole or size > MAX_LINE:
-            yield first, "".join(parts)
-            parts = []
-    if parts:
-        yield first, "".join(parts)
+    """The lines as the node wrote them. Kubernetes prefixes each one, and splits a long one into parts."""
+    begun, number = "", 0
+    for number, line in unwrapped(lines):
+        if prefix := _KUBERNETES.match(line):
+            line, begun = begun + line[prefix.end() :].removesuffix("\n"), ""
+            if prefix[1] == "P" and len(line) < MAX_LINE:
+                begun = line
+                continue
+        yield number, line
+    yield number, begun
 
 
 def _fields(record: str) -> dict[str, Any] | None:
     """A plain line has them after the message. A JSON line is one object that has the message too."""
-    record = _COLOUR.sub("", record)
     before, _, after = record.rpartition(_MESSAGE)
     start = before.rfind("{") if after.startswith('"') else record.find("{", len(before))
     with suppress(ValueError, RecursionError):
