@@ -26,7 +26,7 @@ def devnet(
     from tempfile import TemporaryDirectory
 
     from snowray.node.devnet import check_ports, started
-    from snowray.node.founding import Terms, equal_stakes, found_local
+    from snowray.node.founding import equal_stakes, found_local
     from snowray.node.report import describe_devnet, live_table
     from snowray.render.terminal import print_error, print_report
 
@@ -41,9 +41,9 @@ def devnet(
         signal.signal(number, interrupt)
     try:
         with TemporaryDirectory(prefix="snowray-devnet-") as directory:
-            network = found_local(Path(directory), equal_stakes(nodes), base_port, Terms())
+            charter = found_local(Path(directory), equal_stakes(nodes), base_port)
             check_ports(base_port, nodes)
-            print_report(describe_devnet(Path(directory), network, base_port))
+            print_report(describe_devnet(Path(directory), charter.committee, base_port))
             with started(Path(directory), nodes, base_port) as children, live_table() as update:
                 while any(child.process.poll() is None for child in children):
                     update([child.look() for child in children])

@@ -14,6 +14,8 @@ from snowray.errors import InputError
 from snowray.node.address import LOOPBACK, Address
 
 LOG = "node.log"
+LIFELINE = "_SNOWRAY_LIFELINE"
+"""A node with this in its environment stops when its input ends, as it does however its parent dies."""
 _STOP_S = 10
 
 
@@ -33,7 +35,9 @@ class Child:
         self._client = Client(self.url, timeout=0.5)
         with (path / LOG).open("ab") as log:
             command = [sys.executable, "-m", "snowray", "node", str(path)]
-            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=os.environ | {LIFELINE: "1"}
+            )
 
     def look(self) -> Sighting:
         status, running = None, self.process.poll() is None
@@ -76,8 +80,8 @@ def started(directory: Path, count: int, base_port: int) -> Iterator[list[Child]
             child.process.terminate()
         deadline = time.monotonic() + _STOP_S
         for child in children:
-            try:
-                child.process.wait(max(0, deadline - time.monotonic()))
-            except subprocess.TimeoutExpired:
-                child.process.kill()
-                child.process.wait()
+            with child.process:
+                try:
+                    child.process.wait(max(0, deadline - time.monotonic()))
+                except subprocess.TimeoutExpired:
+                    child.process.kill()

@@ -1,72 +1,90 @@
-"""One validator as a process: its sockets, its signals, and how it stops."""
+"""One node as a process: its sockets, its signals, and how it stops."""
 
 import asyncio
+import gc
 import logging
+import os
 import resource
 import signal
-import socket
-import sqlite3
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from aiohttp import web
-from aiohttp.http import HttpProcessingError
-
-from snowray.node.api import Api
+from snowray.node.address import Address
+from snowray.node.api.server import BACKLOG, serving
+from snowray.node.devnet import LIFELINE
+from snowray.node.genesis import OldGenesis
 from snowray.node.home import STORE, Home, open_home
-from snowray.node.peers import MAX_HANDSHAKES
-from snowray.node.rounds.messages import MAX_VALIDATORS
+from snowray.node.peers.dialling import MAX_DIALS
+from snowray.node.peers.mesh import MAX_HANDSHAKES
+from snowray.node.peers.roster import MAX_FOLLOWERS
+from snowray.node.poll_log import PollLog
+from snowray.node.store import StoreError
 from snowray.node.validator import Validator
+from snowray.protocol.messages import MAX_VALIDATORS
 
 MAX_CLIENTS = 2048
-_IDLE_CLIENT_S = 75
-_BACKLOG = 256
-_OTHER_FILES = MAX_HANDSHAKES + 2 * MAX_VALIDATORS + _BACKLOG
+_OTHER_FILES = MAX_HANDSHAKES + MAX_DIALS + BACKLOG
+_RECORDED_K = 1000
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 _log = logging.getLogger("snowray.node")
-_http_log = logging.getLogger("snowray.node.http")
-# A malformed request gets its 400. A traceback for each would let any client fill the log.
-_http_log.addFilter(
-    lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
-)
 
 
 class StorageError(Exception):
     """The node stopped because its disk failed it."""
 
 
-def run_node(path: Path, poll_log: Path | None = None) -> None:
+def run_node(
+    path: Path, poll_log: Path | None = None, *, join: Address | None = None, recover: bool = False
+) -> None:
     """Until SIGINT or SIGTERM."""
     with ExitStack() as stack:
-        home = stack.enter_context(open_home(path))
+        home = stack.enter_context(open_home(path, recover=recover, joining=join is not None))
         polls = None if poll_log is None else stack.enter_context(poll_log.open("ab", buffering=0))
 
         async def main() -> None:
-            async with running(home, polls) as validator:
-                for number in (signal.SIGINT, signal.SIGTERM):
-                    asyncio.get_running_loop().add_signal_handler(number, validator.stop)
+            loop = asyncio.get_running_loop()
+            async with running(home, polls, join) as validator:
+                for number in _SIGNALS:
+                    loop.add_signal_handler(number, validator.stop)
+                if LIFELINE in os.environ:
+                    loop.add_reader(0, validator.stop)
+                # A full collection would otherwise walk every imported module, in the middle of a height.
+                gc.freeze()
                 await validator.stopped.wait()
-                for number in (signal.SIGINT, signal.SIGTERM):
-                    asyncio.get_running_loop().remove_signal_handler(number)
+                loop.remove_reader(0)
+                for number in _SIGNALS:
+                    loop.remove_signal_handler(number)
                     signal.signal(number, signal.SIG_IGN)
 
         asyncio.run(main())
 
 
 @asynccontextmanager
-async def running(home: Home, poll_log: BinaryIO | None = None) -> AsyncIterator[Validator]:
+async def running(
+    home: Home, polls: BinaryIO | None = None, join: Address | None = None
+) -> AsyncIterator[Validator]:
     """Serve peers and clients. On leaving, raises whatever stopped the validator."""
     with home.config.clients.listen("clients") as clients, home.config.peers.listen("peers") as peers:
-        validator = Validator(home, poll_log)
-        async with _serving(validator, clients):
+        validator = Validator(home, None if polls is None else PollLog(polls, _recorded_k(home)))
+        files = _allow_files(len(validator.mesh.roster.contacts))
+
+        def client_limit() -> int:
+            """Clients must not use up the files that links to peers need."""
+            spare = files - _OTHER_FILES - len(validator.mesh.roster.contacts)
+            return min(MAX_CLIENTS, max(spare, files // 16))
+
+        async with serving(validator, clients, client_limit):
             _log.info(
                 "%r is at height %d of chain %s. Clients: http://%s, peers: %s",
-                *(home.network.name(home.me), validator.height, home.network.committee.chain.hex()[:12]),
+                *(validator.name, validator.height, home.charter.committee.terms.chain.hex()[:12]),
                 *(home.config.clients, home.config.peers),
             )
-            tasks = [asyncio.create_task(validator.peers.run(peers)), asyncio.create_task(validator.run())]
+            addresses = {*home.config.join, *filter(None, [join])}
+            jobs = (validator.mesh.run(peers, addresses), validator.run(), validator.keep_store())
+            tasks = [asyncio.create_task(job) for job in jobs]
             for task in tasks:
                 task.add_done_callback(
                     lambda done: validator.stop(
@@ -80,60 +98,31 @@ async def running(home: Home, poll_log: BinaryIO | None = None) -> AsyncIterator
                 for task in tasks:
                     task.cancel()
                 await asyncio.wait(tasks)
-    if isinstance(validator.failure, sqlite3.Error):
+    if isinstance(validator.failure, StoreError):
         raise StorageError(
-            f"stopped at height {validator.height}, because {home.path / STORE} failed: {validator.failure}. "
-            "Nothing unsaved was sent or acknowledged. If the disk is full, free some and start again"
+            f"stopped at height {validator.height}, because {STORE} failed. "
+            f"Nothing unsaved was sent or acknowledged. {validator.failure}"
         )
     if validator.failure is not None:
         raise validator.failure
     _log.info("stopped at height %d", validator.height)
 
 
-class _Door(asyncio.Protocol):
-    """Hands a new connection to the HTTP server, or closes it if the server has enough."""
-
-    def __init__(self, server: web.Server, limit: int) -> None:
-        self._server, self._limit = server, limit
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        if len(self._server.connections) >= self._limit:
-            transport.close()
-            return
-        handler = self._server()
-        transport.set_protocol(handler)
-        handler.connection_made(transport)
+def _recorded_k(home: Home) -> int:
+    """A chain of version 1 keeps its k, so that a file of polls from before the upgrade can be added to."""
+    genesis = home.charter.genesis
+    return genesis.k if isinstance(genesis, OldGenesis) else _RECORDED_K
 
 
-def _client_limit() -> int:
-    """Clients must not use up the files that links to peers need."""
+def _allow_files(peers: int) -> int:
+    """Raise the limit on open files to what the largest sets need, if it can be. Returns the limit."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = MAX_CLIENTS + _OTHER_FILES
-    if soft != resource.RLIM_INFINITY and soft < wanted:
-        soft = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
-        return max(soft - _OTHER_FILES, soft // 4)
-    return MAX_CLIENTS
-
-
-@asynccontextmanager
-async def _serving(validator: Validator, listener: socket.socket) -> AsyncIterator[None]:
-    runner = web.AppRunner(
-        Api(validator).application,
-        access_log=None,
-        logger=_http_log,
-        handler_cancellation=True,
-        auto_decompress=False,
-        keepalive_timeout=_IDLE_CLIENT_S,
-        shutdown_timeout=1,
-    )
-    await runner.setup()
-    handlers, limit = cast(web.Server, runner.server), _client_limit()
-    server = await asyncio.get_running_loop().create_server(
-        lambda: _Door(handlers, limit), sock=listener, backlog=_BACKLOG
-    )
-    try:
-        yield
-    finally:
-        server.close()
-        await runner.cleanup()
+    wanted = MAX_CLIENTS + _OTHER_FILES + MAX_FOLLOWERS + 2 * MAX_VALIDATORS
+    if soft == resource.RLIM_INFINITY or soft >= wanted:
+        return wanted
+    files = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (files, hard))
+    if files < peers + _OTHER_FILES:
+        text = "this node may open %d files, and %d peers need %d. Raise ulimit -n, or systemd's LimitNOFILE"
+        _log.warning(text, files, peers, peers + _OTHER_FILES)
+    return files

@@ -2,45 +2,103 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import asdict
+from functools import cache
+from importlib.metadata import version
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
-from snowray.node.rounds.blocks import Hashed
-from snowray.node.validator import Validator
+from snowray.node.genesis import certificate_fields
+from snowray.node.validator import Validator, is_halted
+from snowray.protocol.digests import Hashed
 
+_POLLS_TO_FINALITY = 2
+"""One to hold a block and one to finalize it. More dissent makes them larger, and no more numerous."""
 _GAUGES = {
     "height": ("height", "The height of the last final block."),
     "estimate": ("dissent_estimate", "The estimate of dissent, an indicator."),
     "upper_bound": ("dissent_upper_bound", "A bound on dissent, an indicator: lost replies break it."),
-    "beta_star": ("beta_star", "The forecast of polls to finality. NaN if the rule would wait."),
-    "heard_stake": ("heard_stake_ratio", "The share of stake that the last poll heard in time."),
-    "peers": ("peers", "Connected validators."),
+    "beta_star": ("beta_star", "The forecast of polls to finality. NaN if the chain cannot move."),
+    "heard_stake": ("heard_stake_ratio", "The share of stake that the last poll heard, and is still linked."),
+    "linked_stake": ("linked_stake_ratio", "The share of stake from which votes can reach this node."),
+    "peers": ("peers", "Connected validators of the set in force."),
     "pending": ("pending_transactions", "Transactions in the pool."),
+    "set_number": ("set_number", "The number of the validator set in force. The genesis has set 0."),
+    "halted": ("halted", "1 while work is pending and nothing has finalized for 10 seconds."),
+    "recovering": ("recovering", "1 while the validator recovers, and casts no votes."),
 }
-_BUCKETS_S = (0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 1, 2, 5, 10, 30, 60)
+_BUCKETS_S = (0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 1, 2, 5, 10, 30, 60)
+
+
+@cache
+def _release() -> str:
+    return version("snowray")
+
+
+def _milliseconds(microseconds: float | None) -> float | None:
+    return None if microseconds is None else round(microseconds / 1000, 1)
 
 
 def status(validator: Validator) -> dict[str, Any]:
-    network, rule = validator.home.network, validator.machine.rule
-    bound = rule.estimator.upper_bound()
+    committee, vitals = validator.machine.committee, validator.vitals()
+    halted = is_halted(vitals)
     return {
-        "chain": network.committee.chain.hex(),
-        "name": network.name(validator.home.me),
+        "chain": committee.terms.chain.hex(),
+        "name": validator.name,
         "height": validator.height,
         "hash": validator.hash.hex(),
-        "polls": rule.estimator.polls,
-        "estimate": rule.estimator.estimate,
-        "upper_bound": bound,
-        "beta_star": rule.forecast(bound),
-        "heard_stake": validator.heard_stake,
-        "latency_ms": None if validator.latency_s is None else round(1000 * validator.latency_s, 1),
-        "peers": len(validator.peers.connected),
+        "polls": vitals.polls,
+        "estimate": vitals.estimate,
+        "upper_bound": vitals.upper_bound,
+        "beta_star": _POLLS_TO_FINALITY if vitals.polls and vitals.moves and not halted else None,
+        "heard_stake": vitals.heard_stake,
+        "latency_ms": _milliseconds(validator.latency),
+        "peers": len(validator.mesh.links.keys() & committee.stakes.keys()),
         "pending": len(validator.machine.pool),
-        "round_ms": network.genesis.round_ms,
-        "certificate": asdict(rule.certificate),
+        "round_ms": validator.home.charter.round_ms,
+        "certificate": certificate_fields(committee),
+        "release": _release(),
+        "role": vitals.role,
+        "set_number": committee.number,
+        "halted": halted,
+        "waited_ms": _milliseconds(vitals.waited),
+        "linked_stake": vitals.linked_stake,
+        "round_trip_ms": _milliseconds(vitals.round_trip) if vitals.polls else None,
+        "recovery_target": vitals.recovery_target,
+        "may_stop": validator.may_stop,
     }
+
+
+def health(validator: Validator) -> dict[str, Any]:
+    vitals = validator.vitals()
+    found = {"healthy": True, "height": validator.height, "role": vitals.role}
+    if validator.stopped.is_set():
+        return found | {"healthy": False, "error": "the node is stopping"}
+    if is_halted(vitals):
+        return found | {"healthy": False, "error": validator.describe_halt(vitals)}
+    return found
+
+
+def peers(validator: Validator) -> list[dict[str, Any]]:
+    """Everyone on the roster, linked or not, and then any source of blocks."""
+    contacts, links = validator.mesh.roster.contacts, validator.mesh.links
+    listed = []
+    for key in [*contacts, *(key for key in links if key not in contacts)]:
+        contact, link = contacts.get(key), links.get(key)
+        address = (contact and contact.address) or (link and link.remote)
+        listed.append(
+            {
+                "name": None if contact is None else contact.name,
+                "key": None if contact is None and link and link.nameless else key.hex(),
+                "role": "source" if contact is None else contact.role,
+                "address": str(address) if address else None,
+                "connected": link is not None,
+                "bytes_in": 0 if link is None else link.bytes_in,
+                "bytes_out": 0 if link is None else link.bytes_out,
+                "bytes_queued": 0 if link is None else sum(link.outbox.waiting) + len(link.unwritten),
+            }
+        )
+    return listed
 
 
 def watch_metrics(validator: Validator) -> Callable[[], bytes]:
@@ -49,20 +107,21 @@ def watch_metrics(validator: Validator) -> Callable[[], bytes]:
     ProcessCollector(registry=registry)
     gauges = {key: Gauge(f"snowray_{name}", text, registry=registry) for key, (name, text) in _GAUGES.items()}
     landed = Counter("snowray_final_transactions", "Transactions made final.", registry=registry)
-    latency = Histogram(
+    decisions = Histogram(
         "snowray_decision_seconds",
         "From the first work on a height to its finality.",
         buckets=_BUCKETS_S,
         registry=registry,
     )
 
-    def on_final(block: Hashed, latency_s: float | None) -> None:
+    def on_final(block: Hashed, latency: int | None) -> None:
         landed.inc(len(block.ids))
-        if latency_s is not None:
-            latency.observe(latency_s)
+        if latency is not None:
+            decisions.observe(latency / 1e6)
 
     def scrape() -> bytes:
         now = status(validator)
+        now["recovering"] = now["role"] == "recovering"
         for key, gauge in gauges.items():
             gauge.set(math.nan if now[key] is None else now[key])
         return generate_latest(registry)

@@ -1,165 +1,289 @@
-"""The shell around the state machine: it gives it the clock and the messages, and carries out its output."""
+"""The host of the state machine: it gives it the clock, the links, the disk and the clients' requests."""
 
 import asyncio
 import logging
 import secrets
-import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from typing import BinaryIO
+from collections.abc import Callable, Mapping
 
-import msgspec
-
+from snowray.node import clock
 from snowray.node.home import Home
-from snowray.node.peers import HEARTBEAT_S, Peers
-from snowray.node.rounds.ballot import PollRecord
-from snowray.node.rounds.blocks import Hashed
-from snowray.node.rounds.machine import Machine
-from snowray.node.rounds.messages import Message
-from snowray.node.waiters import Places, Waiters
+from snowray.node.peers.mesh import Mesh
+from snowray.node.poll_log import PollLog
+from snowray.node.sets import Sets
+from snowray.node.waiters import Places, RefusedError, Waiter, fill_in
+from snowray.protocol.digests import Hashed
+from snowray.protocol.host import (
+    ClockSet,
+    Event,
+    Output,
+    Received,
+    Sends,
+    Submit,
+    SubmitChange,
+    Validity,
+    carry_out,
+)
+from snowray.protocol.machine import Machine
+from snowray.protocol.messages import Change, Notice, Proposal
+from snowray.protocol.signing import Crypto
+from snowray.protocol.storage import Save
+from snowray.protocol.vitals import Vitals
 
-_STALL_WARNING_S = 10.0
+# In microseconds.
+HALT = 10_000_000
+"""How long work can be pending with nothing final before the chain counts as halted."""
+_CLOCK_STEP = 5000
+_CHORES_S, _STORE_STEP_S = 0.5, 0.01
 
 _log = logging.getLogger("snowray.node")
 
 
 class Validator:
-    """After any failure the machine may be ahead of the disk, so it gets no input and sends nothing."""
+    """Also a follower, which is a node whose key is not in the set.
 
-    def __init__(self, home: Home, poll_log: BinaryIO | None) -> None:
+    After any failure the machine may be ahead of the disk, so it gets no input and sends nothing.
+    """
+
+    def __init__(self, home: Home, poll_log: PollLog | None = None, validity: Validity | None = None) -> None:
         self.home = home
-        self.machine = Machine(home.network.committee, home.me, home.key, home.store, secrets.randbits)
-        self.peers = Peers(home, self)
         self.height, self.hash = home.store.tip()
         """Of the last block that is final and on disk."""
-        self.grown = asyncio.Event()
-        """Set, and then replaced, when the chain grows. Set for good on stopping."""
         self.stopped = asyncio.Event()
         self.failure: Exception | None = None
-        self.latency_s: float | None = None
+        self.latency: int | None = None
         """From the first work on the last height to its finality."""
-        self.on_final: Callable[[Hashed, float | None], None] = lambda block, latency_s: None
+        self.on_final: Callable[[Hashed, int | None], None] = lambda block, latency: None
+        self._wall_offset = clock.wall_offset()
+        genesis = home.charter.committee
+        self.machine = Machine(
+            genesis,
+            Crypto(home.key),
+            home.store,
+            secrets.randbits,
+            clock.now(),
+            wall_offset=self._wall_offset,
+            validity=validity,
+        )
+        self.sets = Sets(genesis, home.store)
+        self._events: list[Event] = []
+        self.mesh = Mesh(home, self.machine.committee, self._events, self._step)
+        self.name = home.path.resolve().name
+        """Its name in the last set that it was seen in, or else that of its directory."""
+        self.may_stop: bool | None = None
+        """Whether a validator that the last change removed is no longer needed. None for any other node."""
         self._poll_log = poll_log
-        self._waiters = Waiters()
         self._loop = asyncio.get_running_loop()
+        self._requests: dict[Submit | SubmitChange, Waiter] = {}
+        """Those that the machine has yet to answer."""
+        self._waiters: set[Waiter] = set()
+        self._news = asyncio.Event()
+        self._step_due = False
+        self._wake_at = self._timer_at = 0
         self._timer: asyncio.TimerHandle | None = None
-        self._flush_due = False
-        self._ticked: int | None = None
-        self._busy_since: float | None = None
+        self._busy_since: int | None = None
+        self._followed: tuple[int, bool] | None = None
+        self._follow_sets()
 
-    @property
-    def heard_stake(self) -> float | None:
-        """The share of stake whose replies to the last poll came in time."""
-        committee, heard = self.home.network.committee, self.machine.heard
-        return None if heard is None else committee.stake(heard) / committee.total
+    # What the API calls.
+
+    async def submit(self, transactions: Mapping[bytes, bytes], wait_s: float) -> Places:
+        """The places of those that are final within the wait. Raises `RefusedError`."""
+        return await self._request(Submit(transactions), Waiter(transactions, patient=wait_s > 0), wait_s)
+
+    async def submit_change(self, change: Change) -> None:
+        """Returns once the machine has taken it, which is before it is final. Raises `RefusedError`."""
+        await self._request(SubmitChange(change), Waiter((), patient=False), 0)
+
+    def give(self, event: Event) -> None:
+        """The machine gets it soon, in one batch with whatever else has come."""
+        self._events.append(event)
+        if not self._step_due:
+            self._step_due = True
+            self._loop.call_soon(self._step)
+
+    async def until(self, condition: Callable[[], object]) -> bool:
+        """Wait until it is true, testing it after each new block or seal. False if the node stops."""
+        while not self.stopped.is_set():
+            if condition():
+                return True
+            await self._news.wait()
+        return False
+
+    def vitals(self) -> Vitals:
+        return self.machine.vitals(clock.now())
+
+    def describe_halt(self, vitals: Vitals) -> str:
+        return (
+            f"height {self.height + 1} is undecided after {(vitals.waited or 0) // 1_000_000} s. "
+            f"Votes can reach this node from {vitals.linked_stake:.0%} of the stake"
+        )
 
     def stop(self, failure: Exception | None = None) -> None:
         self.failure = self.failure or failure
         self.stopped.set()
-        self.grown.set()
-        self._waiters.release()
-
-    async def submit(self, transactions: Mapping[bytes, bytes], wait_s: float) -> Places:
-        """The places of those that are final within the wait. Raises `PoolFullError`."""
-        if self.stopped.is_set():
-            return {}
-        self.machine.submit(transactions)
-        if not self._flush_due:
-            self._flush_due = True
-            self._loop.call_soon(self.flush)
-        places = self.home.store.locate([id for id in transactions if id not in self.machine.pool])
-        if wait_s and (missing := [id for id in transactions if id not in places]):
-            with self._waiters.watch(missing, places) as done, suppress(TimeoutError):
-                async with asyncio.timeout(wait_s):
-                    await done.wait()
-        return places
-
-    def connected(self, peer: int) -> None:
-        self._guarded(self.machine.remind, peer)
-
-    def receive(self, peer: int, message: Message) -> None:
-        self._guarded(self.machine.receive, peer, message)
-
-    def flush(self) -> None:
-        self._flush_due = False
-        self._guarded(self._carry_out)
+        self._news.set()
+        for waiter in self._waiters:
+            waiter.finish()
 
     async def run(self) -> None:
-        """Repeat what links may have lost, and say so when the chain is stuck."""
-        warned_at = 0.0
-        while True:
-            self._guarded(self.machine.remind)
-            self.flush()
-            await asyncio.sleep(HEARTBEAT_S)
-            now, since = time.monotonic(), self._busy_since
-            patience_s = max(_STALL_WARNING_S, self.home.network.genesis.round_ms / 10)
-            if since is not None and now - max(since, warned_at) > patience_s:
-                warned_at = now
-                _log.warning(
-                    "height %d is undecided after %d s. %d peers are connected, and the last poll heard "
-                    "%.0f%% of stake in time. If connected peers are not heard, check the clocks",
-                    *(self.height + 1, now - since, len(self.peers.connected), 100 * (self.heard_stake or 0)),
+        """Do the chores that no message prompts, until cancelled."""
+        warned_at, recovering = 0, False
+        while not self.stopped.is_set():
+            if abs((offset := clock.wall_offset()) - self._wall_offset) > _CLOCK_STEP:
+                self._wall_offset = offset
+                self._events.append(ClockSet(offset))
+            # The event loop's own clock stops during a suspension, so its timer may be late.
+            self._step()
+            if self.stopped.is_set():
+                return
+            vitals = self.vitals()
+            if recovering != (recovering := vitals.role == "recovering"):
+                _log.info(
+                    "recovering: it casts no votes for now" if recovering else "recovered: it votes again"
                 )
+            if is_halted(vitals) and clock.now() - warned_at > HALT:
+                warned_at = clock.now()
+                _log.warning("%s", self.describe_halt(vitals))
+            await asyncio.sleep(_CHORES_S)
 
-    def _guarded(self, action: Callable[..., None], *arguments: object) -> None:
-        if not self.stopped.is_set():
-            try:
-                action(*arguments)
-            except Exception as error:
-                self.stop(error)
+    async def keep_store(self) -> None:
+        """Watch, prune and tidy the store, in small steps between other work, until cancelled."""
+        store, keep_blocks = self.home.store, self.home.config.keep_blocks
+        while not self.stopped.is_set():
+            store.check_files()
+            more = store.maintain() | (keep_blocks is not None and store.prune(keep_blocks))
+            await asyncio.sleep(_STORE_STEP_S if more else _CHORES_S)
 
-    def _carry_out(self) -> None:
-        output = self.machine.ready()
-        if output.vote or output.final:
-            self.home.store.save(output.vote, output.final)
-        self.peers.send(output.send)
-        if output.polls:
-            self._record(output.polls)
-        if output.final:
-            self._apply(output.final)
-        if not self.machine.busy:
-            self._busy_since = None
+    # What `carry_out` calls.
+
+    now = staticmethod(clock.now)
+
+    def save(self, save: Save) -> None:
+        if self._busy_since is None and not save.final and save.undecided is not None:
+            self._busy_since = clock.now()
+        self.home.store.save(save)
+
+    def send(self, sends: Sends) -> None:
+        self.mesh.send(sends)
+
+    def apply(self, output: Output) -> None:
+        for refusal in output.refused:
+            if (waiter := self._requests.pop(refusal.event, None)) is not None:
+                waiter.refusal = refusal
+                waiter.finish()
+        if output.polls and self._poll_log is not None:
+            self._poll_log.record(output.polls)
+        if output.save is not None and output.save.final:
+            self._grow([final.hashed for final in output.save.final])
+        elif not output.sealed and not (output.save is not None and output.save.seals):
             return
-        self._busy_since = self._busy_since or time.monotonic()
-        if self._timer is None:
-            self._timer = self._loop.call_later(self._clock()[1], self._guarded, self._tick)
+        self._news.set()
+        self._news = asyncio.Event()
 
-    def _clock(self) -> tuple[int, float]:
-        """The round, and the seconds until the next."""
-        genesis = self.home.network.genesis
-        length_ns = genesis.round_ms * 1_000_000
-        round, into_ns = divmod(time.time_ns() - genesis.time_ms * 1_000_000, length_ns)
-        return round, (length_ns - into_ns) / 1e9
+    def wake(self, at: int) -> None:
+        """Most steps put the time off, so the timer is only ever moved to ring sooner."""
+        self._wake_at = at
+        if self._timer is None or at < self._timer_at:
+            if self._timer is not None:
+                self._timer.cancel()
+            self._timer_at = at
+            self._timer = self._loop.call_later((at - clock.now()) / 1e6, self._ring)
 
-    def _tick(self) -> None:
+    def _ring(self) -> None:
         self._timer = None
-        round, _ = self._clock()
-        if round != self._ticked:
-            self._ticked = round
-            self.machine.tick(max(0, round))
-        self._carry_out()
+        if clock.now() < self._wake_at:
+            self.wake(self._wake_at)
+        else:
+            self._step()
 
-    def _apply(self, final: Sequence[Hashed]) -> None:
-        self.height, self.hash = final[-1].block.height, final[-1].hash
-        latency_s = None if self._busy_since is None else time.monotonic() - self._busy_since
-        self.latency_s, self._busy_since = latency_s or self.latency_s, None
-        for block in final:
-            self._waiters.landed(block)
-            self.on_final(block, latency_s if block is final[0] else None)
-        self.grown.set()
-        self.grown = asyncio.Event()
-
-    def _record(self, polls: Sequence[PollRecord]) -> None:
-        """Each hold is one decision to `snowray replay`, since each starts the rule afresh."""
-        if self._poll_log is None:
+    def _step(self) -> None:
+        self._step_due = False
+        if self.stopped.is_set():
             return
-        k = self.machine.rule.k
-        lines = [
-            {"k": k, "agree": poll.agree, "oppose": poll.oppose, "decision": f"{poll.height}@{poll.since}"}
-            for poll in polls
-        ]
         try:
-            self._poll_log.write(msgspec.json.Encoder().encode_lines(lines))
-        except OSError as error:
-            _log.warning("stopped recording polls: %s", error)
-            self._poll_log = None
+            self.mesh.poll()
+            if not self._events and clock.now() < self._wake_at:
+                return
+            events = self._events.copy()
+            self._events.clear()
+            height = self.height
+            if self._busy_since is None and any(map(self._is_new_block, events)):
+                self._busy_since = clock.now()
+            carry_out(self.machine, self, events)
+            if self._busy_since is None and self.machine.pool:
+                self._busy_since = clock.now()
+            if self._requests:
+                self._answer_requests()
+            if self.height != height:
+                self._follow_sets()
+        except Exception as error:
+            self.stop(error)
+
+    def _is_new_block(self, event: Event) -> bool:
+        message = event.message if type(event) is Received else None
+        if isinstance(message, Proposal):
+            return message.block.height > self.height
+        return isinstance(message, Notice) and message.height > self.height
+
+    async def _request(self, event: Submit | SubmitChange, waiter: Waiter, wait_s: float) -> Places:
+        if self.stopped.is_set():
+            return {}
+        self._requests[event] = waiter
+        self._waiters.add(waiter)
+        self.give(event)
+        timer = self._loop.call_later(wait_s, waiter.finish) if wait_s else None
+        try:
+            await waiter.done
+        finally:
+            self._waiters.remove(waiter)
+            if timer is not None:
+                timer.cancel()
+        if waiter.refusal is not None:
+            raise RefusedError(waiter.refusal)
+        return waiter.places
+
+    def _answer_requests(self) -> None:
+        """What the machine took and does not have in its pool was final already."""
+        pool, store = self.machine.pool, self.home.store
+        for waiter in self._requests.values():
+            if old := [id for id in waiter.missing if id not in pool]:
+                store.check_files()
+                waiter.places.update(found := store.locate(old))
+                waiter.missing.difference_update(found)
+            if not (waiter.patient and waiter.missing):
+                waiter.finish()
+        self._requests.clear()
+
+    def _grow(self, blocks: list[Hashed]) -> None:
+        self.height, self.hash = blocks[-1].block.height, blocks[-1].hash
+        if any(hashed.block.change is not None for hashed in blocks):
+            self.sets.refresh()
+        latency = None if self._busy_since is None else clock.now() - self._busy_since
+        self.latency, self._busy_since = latency or self.latency, None
+        for hashed in blocks:
+            if self._waiters:
+                fill_in(self._waiters, hashed)
+            self.on_final(hashed, latency if hashed is blocks[0] else None)
+
+    def _follow_sets(self) -> None:
+        committee, previous, me = self.machine.committee, self.machine.previous, self.mesh.me
+        before, self._followed = self._followed, (committee.number, previous is None)
+        if before == self._followed:
+            return
+        self.mesh.follow_sets(committee, previous)
+        number, seated = committee.number, me in committee.stakes
+        if seated:
+            self.name = committee.members[committee.places[me]].name
+        if before is not None and before[0] != number:
+            text = "set %d is in force, with %d validators. This node is %s"
+            _log.info(text, number, len(committee.keys), "one of them" if seated else "not one of them")
+        left = number > 0 and not seated and me in self.sets.places(number - 1)
+        self.may_stop = previous is None if left else None
+        if self.may_stop:
+            _log.info("this validator has left the set and is no longer needed. It may stop now")
+        elif left:
+            _log.info("this validator has left the set. Keep it running until the new set's first block")
+
+
+def is_halted(vitals: Vitals) -> bool:
+    return vitals.waited is not None and vitals.waited > HALT

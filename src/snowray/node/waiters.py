@@ -1,52 +1,47 @@
-"""Clients that wait for their transactions to be final."""
+"""Clients that wait for the machine to take what they sent, and for their transactions to be final."""
 
 import asyncio
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from itertools import count
 
-from snowray.node.rounds.blocks import Hashed
+from snowray.protocol.digests import Hashed
+from snowray.protocol.host import Refusal
 
 Places = dict[bytes, tuple[int, int]]
 """The height and index of final transactions, by id."""
 
 
-class _Waiter:
-    def __init__(self, places: Places, missing: int) -> None:
-        self.places = places
-        self.missing = missing
-        self.done = asyncio.Event()
+class RefusedError(Exception):
+    """The machine took none of a request."""
+
+    def __init__(self, refusal: Refusal) -> None:
+        super().__init__(refusal.reason)
+        self.full = refusal.full
+        """Whether it was only for want of room, so that it is worth trying again."""
 
 
-class Waiters:
-    def __init__(self) -> None:
-        self._by_id: dict[bytes, list[_Waiter]] = {}
-        self._all: set[_Waiter] = set()
+class Waiter:
+    """`done` is set once the machine has answered, and, if it is `patient`, nothing is missing any more."""
 
-    @contextmanager
-    def watch(self, ids: Collection[bytes], places: Places) -> Iterator[asyncio.Event]:
-        """Fill in `places` as these distinct ids land. The event is set after the last, or on `release`."""
-        waiter = _Waiter(places, len(ids))
-        self._all.add(waiter)
-        for id in ids:
-            self._by_id.setdefault(id, []).append(waiter)
-        try:
-            yield waiter.done
-        finally:
-            self._all.remove(waiter)
-            for id in ids if waiter.missing else ():
-                if id not in places:
-                    self._by_id[id].remove(waiter)
-                    if not self._by_id[id]:
-                        del self._by_id[id]
+    def __init__(self, ids: Iterable[bytes], *, patient: bool) -> None:
+        self.missing = set(ids)
+        self.places: Places = {}
+        self.patient = patient
+        self.refusal: Refusal | None = None
+        self.done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
-    def landed(self, final: Hashed) -> None:
-        for index, id in enumerate(final.ids if self._by_id else ()):
-            for waiter in self._by_id.pop(id, ()):
-                waiter.places[id] = (final.block.height, index)
-                waiter.missing -= 1
-                if not waiter.missing:
-                    waiter.done.set()
+    def finish(self) -> None:
+        if not self.done.done():
+            self.done.set_result(None)
 
-    def release(self) -> None:
-        for waiter in self._all:
-            waiter.done.set()
+
+def fill_in(waiters: Iterable[Waiter], final: Hashed) -> None:
+    """Give each waiter the places of its transactions in this block."""
+    indexes, height = dict(zip(final.ids, count())), final.block.height
+    ids = set(indexes)
+    for waiter in waiters:
+        if landed := waiter.missing & ids:
+            waiter.places.update({id: (height, indexes[id]) for id in landed})
+            waiter.missing -= landed
+            if not waiter.missing:
+                waiter.finish()

@@ -1,0 +1,121 @@
+"""The HTTP server: its routes, who may use them, and how many clients it takes."""
+
+import asyncio
+import hmac
+import logging
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any, cast
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from snowray.node.api.blocks import BlockRoutes
+from snowray.node.api.monitoring import MonitoringRoutes
+from snowray.node.api.requests import HttpError, json_response
+from snowray.node.api.transactions import TransactionRoutes
+from snowray.node.home import Config
+from snowray.node.store import StoreError
+from snowray.node.validator import Validator
+
+BACKLOG = 256
+_IDLE_CLIENT_S = 75
+
+_http_log = logging.getLogger("snowray.node.http")
+# A malformed request gets its 400. A traceback for each would let any client fill the log.
+_http_log.addFilter(
+    lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+)
+
+
+def routes(validator: Validator) -> list[web.RouteDef]:
+    return [
+        *TransactionRoutes(validator).routes,
+        *BlockRoutes(validator).routes,
+        *MonitoringRoutes(validator).routes,
+    ]
+
+
+def _is_among(given: str, tokens: Iterable[str]) -> bool:
+    return given.isascii() and any(hmac.compare_digest(given, token) for token in tokens)
+
+
+def _authorize(config: Config, request: web.BaseRequest) -> None:
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    given = given if scheme.lower() == "bearer" else ""
+    if _is_among(given, config.read_tokens):
+        if request.method not in ("GET", "HEAD"):
+            raise HttpError(403, "this token is read-only")
+    elif config.token is None:
+        # Any page that the operator's browser shows can post to loopback.
+        if "Origin" in request.headers:
+            raise HttpError(403, "a node with no token takes no requests from web pages")
+    elif not _is_among(given, [config.token]):
+        raise HttpError(401, "send the node's token as 'Authorization: Bearer TOKEN'")
+
+
+async def _guard(
+    validator: Validator, handle: Callable[[Any], Awaitable[web.StreamResponse]], request: web.BaseRequest
+) -> web.StreamResponse:
+    """It wraps aiohttp's router, which would answer `Expect` before any middleware saw the request."""
+    try:
+        _authorize(validator.home.config, request)
+        if (request.headers.get("Expect") or "100-continue").lower() != "100-continue":
+            raise HttpError(417, "the only expectation that this node meets is 100-continue")
+        if validator.failure is not None:
+            raise HttpError(503, "the node has failed, and is stopping")
+        return await handle(request)
+    except HttpError as refusal:
+        return json_response({"error": str(refusal)}, refusal.status)
+    except web.HTTPClientError as error:
+        response = json_response({"error": error.reason.lower()}, error.status)
+        response.headers.update({name: text for name, text in error.headers.items() if name == "Allow"})
+        return response
+    except StoreError as error:
+        validator.stop(error)
+        return json_response({"error": "the node's storage failed, and it is stopping"}, 503)
+
+
+class _Door(asyncio.Protocol):
+    """Hands a new connection to the HTTP server, or closes it if the server has enough."""
+
+    def __init__(self, server: web.Server, limit: Callable[[], int]) -> None:
+        self._server, self._limit = server, limit
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        if len(self._server.connections) >= self._limit():
+            transport.close()
+            return
+        handler = self._server()
+        transport.set_protocol(handler)
+        handler.connection_made(transport)
+
+
+@asynccontextmanager
+async def serving(
+    validator: Validator, listener: socket.socket, client_limit: Callable[[], int]
+) -> AsyncIterator[None]:
+    application = web.Application()
+    application.add_routes(routes(validator))
+    runner = web.AppRunner(
+        application,
+        access_log=None,
+        logger=_http_log,
+        handler_cancellation=True,
+        auto_decompress=False,
+        keepalive_timeout=_IDLE_CLIENT_S,
+        shutdown_timeout=1,
+    )
+    await runner.setup()
+    handlers = cast(web.Server, runner.server)
+    handlers.request_handler = partial(_guard, validator, handlers.request_handler)
+    server = await asyncio.get_running_loop().create_server(
+        lambda: _Door(handlers, client_limit), sock=listener, backlog=BACKLOG
+    )
+    try:
+        yield
+    finally:
+        server.close()
+        await runner.cleanup()

@@ -1,0 +1,364 @@
+"""All of a node's links: who gets one, which of two stays, and their input and output in batches.
+
+A peer is whoever its certificate says, wherever it was reached. One that is not on the roster can still be a
+*source*: we fetch from it, since blocks come with proofs, and it can neither read nor vote. That is how a
+node learns of sets that it has missed. A source is an address given to join, or anyone while we are cut off.
+"""
+
+import asyncio
+import logging
+import secrets
+import selectors
+import socket
+import ssl
+import time
+from collections.abc import Callable, Iterable
+
+from snowray.node import clock
+from snowray.node.address import Address
+from snowray.node.home import Home
+from snowray.node.peers.dialling import Dialler, Outcome
+from snowray.node.peers.link import Link
+from snowray.node.peers.roster import FOLLOWERS, Roster
+from snowray.node.peers.tls import Contexts, certified_key
+from snowray.protocol import wire
+from snowray.protocol.committee import Committee
+from snowray.protocol.host import Arriving, Event, LinkDown, LinkUp, Received, Sends
+from snowray.protocol.messages import (
+    Blocks,
+    Fetch,
+    Finals,
+    Lane,
+    Missing,
+    PeerError,
+    Seal,
+    SealRequest,
+    Tip,
+    Want,
+)
+
+MAX_HANDSHAKES = 256
+MAX_SOURCES = 4
+# In microseconds.
+HEARTBEAT, SILENCE = 2_000_000, 10_000_000
+_HANDSHAKE = 10_000_000
+_NAMELESS_LIFE = 30_000_000
+_ARRIVING = 20_000
+_SWEEP_S = 0.5
+_ACCEPT_S = 0.004
+_COMPLAINT_S = 30.0
+
+_READ_BYTES = 256 * 1024
+_TURN = 64
+"""The most messages of one peer in a batch, so that a flood from it cannot make us late for the others."""
+_COSTLY = {Fetch: Lane.BLOCKS, SealRequest: Lane.BLOCKS, Want: Lane.POOL}
+"""Requests for much, each of which takes a quarter of a turn, and the lanes of their replies."""
+_FROM_SOURCES = (Tip, Finals, Blocks, Missing, Seal)
+_TO_SOURCES = (Tip, Fetch, SealRequest)
+_READ, _BOTH = selectors.EVENT_READ, selectors.EVENT_READ | selectors.EVENT_WRITE
+
+_log = logging.getLogger("snowray.node")
+
+
+class Mesh:
+    """It appends to `events`, and calls `ready` when `poll` would find more, or when it has appended."""
+
+    def __init__(self, home: Home, committee: Committee, events: list[Event], ready: Callable[[], None]):
+        self.me = home.key.public_key().public_bytes_raw()
+        self.roster = Roster(home.path, self.me)
+        self.links: dict[bytes, Link] = {}
+        """Those that are up, by key."""
+        self._committee = committee
+        self._events, self._ready = events, ready
+        self._contexts = Contexts(home.path)
+        self._loop = asyncio.get_running_loop()
+        # The event loop watches this one selector, so a single callback reads every socket that has input.
+        self._selector = selectors.DefaultSelector()
+        self._buffer = memoryview(bytearray(_READ_BYTES))
+        self._opening: dict[Link, None] = {}
+        self._backlogged: dict[Link, None] = {}
+        self._invited: set[Link] = set()
+        self._endings: dict[Link, asyncio.Future[Outcome]] = {}
+        self._losses: dict[bytes, asyncio.Event] = {}
+        self._dialler: Dialler | None = None
+        self._complained_at: dict[object, float] = {}
+
+    @property
+    def is_member(self) -> bool:
+        return self.me in self._committee.stakes
+
+    @property
+    def has_links(self) -> bool:
+        return bool(self.links)
+
+    def follow_sets(self, committee: Committee, previous: Committee | None) -> None:
+        self._committee = committee
+        self.roster.follow_sets(committee, previous, time.monotonic())
+        self._apply_roster()
+
+    async def run(self, listener: socket.socket, joins: Iterable[Address]) -> None:
+        """Keep every link up until cancelled."""
+        self._loop.add_reader(self._selector.fileno(), self._ready)  # type: ignore[attr-defined,unused-ignore]
+        try:
+            async with asyncio.TaskGroup() as group:
+                self._dialler = Dialler(self, group)
+                self.roster.refresh(time.monotonic())
+                self._apply_roster()
+                for address in joins:
+                    self._dialler.join(address)
+                group.create_task(self._accept(listener))
+                while True:
+                    await asyncio.sleep(_SWEEP_S)
+                    self._sweep(clock.now())
+        finally:
+            self._dialler = None
+            self._loop.remove_reader(self._selector.fileno())  # type: ignore[attr-defined,unused-ignore]
+            for link in [*self._opening, *self.links.values()]:
+                link.close()
+            self.links.clear()
+            self._selector.close()
+
+    def poll(self) -> None:
+        """Turn what has arrived on every socket into events, and write to those that have room again."""
+        now = clock.now()
+        if self._backlogged:
+            waiting, self._backlogged = self._backlogged, {}
+            for link in waiting:
+                if not link.closed:
+                    self._deliver(link)
+        for key, mask in self._selector.select(0):
+            link = key.data
+            try:
+                if mask & _READ and not link.backlog and not link.closed:
+                    self._read(link, now)
+                if mask != _READ and not link.closed:
+                    link.flush(now)
+                if bool(link.unwritten) != link.watching_writes and not link.closed:
+                    self._watch(link)
+            except (OSError, PeerError) as error:
+                self._fail(link, error)
+        if self._backlogged:
+            self._loop.call_soon(self._ready)
+
+    def send(self, sends: Sends) -> None:
+        """Each message is encoded once, and each peer gets one write."""
+        links, written, now = self.links, {}, clock.now()
+        for peers, message in sends:
+            way, parts = wire.frames(message)
+            for peer in peers:
+                link = links.get(peer)
+                if link is not None and (link.admitted or isinstance(message, _TO_SOURCES)):
+                    link.outbox.put(way, parts)
+                    written[peer] = link
+        for link in written.values():
+            try:
+                link.flush(now)
+                if link.unwritten:
+                    self._watch(link)
+            except OSError as error:
+                self._fail(link, error)
+
+    def name(self, link: Link) -> str:
+        contact = self.roster.contacts.get(link.peer)
+        return f"the node at {link.remote}" if contact is None else repr(contact.name)
+
+    def complain(self, topic: object, text: str) -> None:
+        """At most one line on each topic in half a minute."""
+        now = time.monotonic()
+        if topic not in self._complained_at or now - self._complained_at[topic] > _COMPLAINT_S:
+            self._complained_at[topic] = now
+            _log.warning("%s" if text.isprintable() else "%r", text)
+
+    async def unlinked(self, peer: bytes) -> None:
+        if peer in self.links:
+            await self._losses.setdefault(peer, asyncio.Event()).wait()
+
+    async def converse(
+        self, connection: socket.socket, address: Address, *, nameless: bool, invited: bool
+    ) -> tuple[Outcome, bytes]:
+        link = self._open(connection, self._contexts.nameless if nameless else self._contexts.client, address)
+        if link is None:
+            return Outcome.ENDED, b""
+        link.nameless = nameless
+        if invited:
+            self._invited.add(link)
+        ending = self._endings[link] = self._loop.create_future()
+        link.shake_hands()
+        return await ending, link.peer
+
+    async def _accept(self, listener: socket.socket) -> None:
+        while True:
+            try:
+                connection, origin = await self._loop.sock_accept(listener)
+            except OSError as error:
+                self.complain(None, f"could not accept a connection: {error}")
+                await asyncio.sleep(_SWEEP_S)
+                continue
+            # The oldest gives way, so that connections that say nothing cannot keep a validator out.
+            strangers = [link for link in self._opening if not link.dialled]
+            if len(strangers) >= MAX_HANDSHAKES:
+                self._drop(strangers[0])
+            self._open(connection, self._contexts.server, Address(*origin[:2]))
+            # This bounds the share of the processor that strangers' handshakes can take.
+            await asyncio.sleep(_ACCEPT_S)
+
+    def _open(self, connection: socket.socket, context: ssl.SSLContext, remote: Address) -> Link | None:
+        try:
+            link = Link(connection, context, remote, self._committee.terms.chain, clock.now())
+            self._selector.register(connection, _READ, link)
+        except OSError:
+            connection.close()
+            return None
+        self._opening[link] = None
+        return link
+
+    def _watch(self, link: Link) -> None:
+        link.watching_writes = bool(link.unwritten)
+        self._selector.modify(link.socket, _BOTH if link.unwritten else _READ, link)
+
+    def _read(self, link: Link, now: int) -> None:
+        link.receive(self._buffer)
+        if not link.secure:
+            link.shake_hands()
+            if not link.secure:
+                return
+            self._identify(link)
+            link.say(now, wire.hello(self._committee.terms.chain))
+        inbox = link.inbox
+        was_greeted, block_bytes = inbox.greeted, inbox.block_bytes
+        messages = link.read(now)
+        if not was_greeted and not (inbox.greeted and self._establish(link, now)):
+            return
+        if inbox.block_bytes not in (0, block_bytes) and now - link.arriving_at >= _ARRIVING:
+            link.arriving_at = now
+            self._events.append(Arriving(link.peer))
+        link.backlog.extend(messages)
+        self._deliver(link)
+
+    def _deliver(self, link: Link) -> None:
+        backlog, turn = link.backlog, _TURN
+        while backlog and turn > 0:
+            message = backlog.popleft()
+            turn -= 1
+            if (way := _COSTLY.get(type(message))) is not None:
+                turn -= _TURN // 4
+                if link.outbox.waiting[way] >= wire.QUEUE_LIMITS[way]:
+                    continue
+            if link.admitted or isinstance(message, _FROM_SOURCES):
+                self._events.append(Received(link.peer, message))
+        if backlog:
+            self._backlogged[link] = None
+
+    def _identify(self, link: Link) -> None:
+        certificate = link.certificate
+        if certificate is None:
+            link.peer, link.nameless = secrets.token_bytes(32), True
+        else:
+            link.peer = certified_key(certificate)
+        link.admitted = link.peer in self.roster.contacts
+        if link.peer == self.me:
+            raise PeerError("it has this node's own key")
+        if link.admitted or link in self._invited:
+            return
+        if link.nameless == link.dialled or not self._is_cut_off():
+            raise PeerError(f"it is not a member, and has no certificate in {FOLLOWERS}/")
+
+    def _is_cut_off(self) -> bool:
+        """Whether the members that we know and have links to are too few to move the chain."""
+        return 4 * self._committee.stake([self.me, *self.links]) <= 3 * self._committee.total
+
+    def _establish(self, link: Link, now: int) -> bool:
+        """A link is up only after a hello: to a client that is refused, the handshake seems to succeed."""
+        if old := self.links.get(link.peer):
+            # When both dial at once, both ends must keep the same link: the one from the greater key.
+            crossed = old.dialled != link.dialled and now - old.began_at < _HANDSHAKE and not old.nameless
+            if link.nameless or (crossed and old.dialled == (self.me > link.peer)):
+                self._drop(link)
+                return False
+            del self.links[link.peer]
+            self._drop(old)
+        elif link.admitted:
+            _log.info("connected to %s", self.name(link))
+        else:
+            sources = [one for one in self.links.values() if not one.admitted and one not in self._invited]
+            if len(sources) >= MAX_SOURCES:
+                self._drop(sources[0])
+        del self._opening[link]
+        self.links[link.peer] = link
+        self._events.append(LinkUp(link.peer))
+        return True
+
+    def _fail(self, link: Link, error: Exception) -> None:
+        name, topic = self.name(link), link.peer if link.admitted else link.remote if link.dialled else None
+        reason = getattr(error, "reason", None) or str(error)
+        hung_up = isinstance(error, ConnectionError) or "ALERT" in reason
+        refused = link.dialled and link.secure and not link.inbox.greeted and hung_up
+        if refused:
+            # A follower that some admit is refused by the rest as a matter of course.
+            if self.is_member or not self.links:
+                advice = "It has missed a change of the set, or has another genesis"
+                if not self.is_member:
+                    advice = f"It must have this node in its set, or its certificate in {FOLLOWERS}/"
+                self.complain(topic, f"{name} refused this node's certificate. {advice}")
+        elif isinstance(error, wire.VersionError):
+            self.complain((topic, wire), f"cannot link to {name}: {error}. Upgrade the older of the two")
+        elif isinstance(error, PeerError | ssl.SSLError):
+            if link.admitted:
+                self.complain(topic, f"dropped the link to {name}: {reason}")
+            else:
+                self.complain(topic, f"refused a connection with {link.remote}: {reason}")
+        self._drop(link, Outcome.REFUSED if refused else Outcome.ENDED)
+
+    def _drop(self, link: Link, outcome: Outcome = Outcome.ENDED) -> None:
+        if link.closed:
+            return
+        self._selector.unregister(link.socket)
+        link.close()
+        self._opening.pop(link, None)
+        self._invited.discard(link)
+        if (ending := self._endings.pop(link, None)) and not ending.done():
+            ending.set_result(outcome)
+        if self.links.get(link.peer) is link:
+            del self.links[link.peer]
+            if link.admitted:
+                _log.info("lost %s", self.name(link))
+            if loss := self._losses.pop(link.peer, None):
+                loss.set()
+            self._events.append(LinkDown(link.peer))
+            self._loop.call_soon(self._ready)
+
+    def _apply_roster(self) -> None:
+        contacts = self.roster.contacts
+        for key in self._contexts.trust({key: contact.certificate for key, contact in contacts.items()}):
+            _log.warning("%r has no usable certificate in its set, so it cannot dial us", contacts[key].name)
+        for link in [*self._opening, *self.links.values()]:
+            if link.admitted and link.peer not in contacts:
+                self._drop(link)
+            elif not link.admitted and link.peer in contacts:
+                link.admitted = True
+                if self.links.get(link.peer) is link:
+                    # Each end has told the other things that were kept from a source, so both start afresh.
+                    self._drop(link)
+        if self._dialler is not None:
+            self._dialler.aim({key: one.address for key, one in contacts.items() if one.address is not None})
+
+    def _sweep(self, now: int) -> None:
+        if self.roster.refresh(time.monotonic()):
+            self._apply_roster()
+        for link in [one for one in self._opening if now - one.began_at > _HANDSHAKE]:
+            self._drop(link)
+        for link in list(self.links.values()):
+            if now - link.heard_at > SILENCE or self._is_spent(link, now):
+                self._drop(link)
+            elif now - link.wrote_at >= HEARTBEAT and not link.unwritten:
+                try:
+                    link.say(now, link.inbox.receipt())
+                    if link.unwritten:
+                        self._watch(link)
+                except OSError as error:
+                    self._fail(link, error)
+
+    def _is_spent(self, link: Link, now: int) -> bool:
+        if link.nameless and now - link.began_at > _NAMELESS_LIFE:
+            return True
+        return not link.admitted and link not in self._invited and not self._is_cut_off()
