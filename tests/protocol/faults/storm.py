@@ -1,0 +1,136 @@
+"""The faults. A storm is a few phases, and each phase has its own weather and its own misfortunes."""
+
+from itertools import product
+
+from snowray.protocol.messages import Blocks, Finals, HeightAnswer, Proposal, Query, Reply
+from tests.protocol.faults.liars import TACTICS
+from tests.protocol.faults.network import Weather
+from tests.protocol.faults.node import Disk
+from tests.protocol.faults.plan import MS, SLOT
+
+_PHASES = (20 * MS, 50 * MS, 100 * MS, 200 * MS, SLOT, 3 * SLOT // 2)
+_HELD_KINDS = ((Reply,), (Query,), (Query, Reply), (Query, Reply, Proposal, Blocks, Finals, HeightAnswer))
+
+
+class Storm:
+    def __init__(self, world):
+        self._world = world
+        self._rng = world.rng
+        self._plan = world.plan
+        self._totals = world.observer.totals
+
+    def phase(self):
+        """Returns how long it lasts."""
+        world, rng, plan = self._world, self._rng, self._plan
+        world.network.weather = weather = Weather(delay=rng.choice([0, 8 * MS, 25 * MS]))
+        world.crash_chance = 0
+        world.liars.tactic, world.liars.favoured = rng.choice(TACTICS), {node.key for node in world.some()}
+        if world.liars.tactic == "silent" and rng.random() < 0.5:
+            world.network.offline = set(plan.liars)
+        elif world.liars.tactic != "silent":
+            world.network.offline = set()
+        for fault in rng.sample(plan.faults, min(len(plan.faults), rng.randrange(4))):
+            self._totals[f"phases of {fault}"] += 1
+            self._strike(fault, weather, world.some())
+        length = rng.choice(_PHASES)
+        world.after(rng.randrange(length), world.network.release, rng.choice([0, 0.5, 1]))
+        if plan.lost_disks or plan.pruning:
+            world.after(rng.randrange(length), self._wear_disks)
+        if plan.changes and rng.random() < 0.6:
+            world.start_newcomers(0.7)
+            world.clients.change_the_set()
+        world.relink()
+        for _ in range(rng.choice([0, 1, 1, 1, 2])):
+            world.after(rng.randrange(length // 2), world.clients.submit_something)
+        for node in world.running():
+            if world.liars.active and rng.random() < 0.2:
+                world.liars.meddle(node)
+        return length
+
+    def _strike(self, fault, weather, some):
+        world, rng = self._world, self._rng
+        keys = [node.key for node in some]
+        rest = [key for key in world.nodes if key not in keys]
+        across = {*product(keys, rest), *product(rest, keys)}
+        match fault:
+            case "loss":
+                weather.loss = rng.choice([0.05, 0.2, 0.5])
+            case "delay":
+                weather.delay = rng.choice([60 * MS, 200 * MS, 2 * SLOT])
+            case "duplication":
+                weather.duplication = 0.3
+            case "held back":
+                weather.held = {pair for pair in product(world.nodes, repeat=2) if rng.random() < 0.4}
+                weather.held_kinds = rng.choice(_HELD_KINDS)
+            case "lost links":
+                one = keys[0], rng.choice(rest or keys)
+                weather.down = rng.choice([across, {one, one[::-1]}])
+            case "partition":
+                weather.cut |= across
+            case "deafness":
+                weather.cut |= set(product(rest, keys))
+            case "no blocks":
+                weather.no_blocks = set(keys)
+            case "skew" | "steps":
+                for node in some:
+                    node.skew = rng.randint(-SLOT, SLOT) * (1 if fault == "skew" else rng.choice([3, 1000]))
+                    node.set_clock()
+            case "crashes":
+                world.crash_chance = rng.choice([0.03, 0.1, 0.25])
+                world.after(rng.randrange(50 * MS), world.crash, some[0])
+
+    def _wear_disks(self):
+        rng, plan = self._rng, self._plan
+        if plan.pruning:
+            self._totals["prunings"] += 1
+            for one in rng.choice([self._world.some(), self._world.nodes.values()]):
+                one.disk.pruned_below = max(one.disk.pruned_below, len(one.disk.final) - rng.randrange(2))
+        if plan.lost_disks:
+            for one in self._world.some():
+                one.backup = one.backup or one.disk.backup()
+            for one in self._world.some() if plan.reckless else rng.sample(self._bearable(), 1):
+                self._lose_disk(one)
+
+    def _bearable(self):
+        world = self._world
+        away = world.recovering()
+        able = [
+            one for one in world.nodes.values() if self._plan.bearable([*away, one.key], world.set_needed)
+        ]
+        return able or [None]
+
+    def _lose_disk(self, node):
+        world = self._world
+        if node is None or node.retired or not node.starts or self._rng.random() < 0.4:
+            return
+        world.crash(node)
+        world.observer.lost_disk(node)
+        restored = node.backup is not None and self._rng.random() < 0.6
+        node.disk = node.backup.backup() if restored else Disk(node.disk.chain, recovering=True)
+        self._totals["restored backups" if restored else "lost disks"] += 1
+
+
+def turn_leaners(world, height, held):
+    """Someone has begun to hold. Turn those who only lean to another block, as if a poll had led them there."""
+    rivals = world.liars.rivals(height, held)
+    blocks = [block for node in world.running() for hash in rivals[:1] for block in node.has.get(hash, ())]
+    block = next(filter(None, [*map(world.liars.block, rivals[:1]), *blocks]), None)
+    for node in world.running() if block is not None else ():
+        if node.machine is None:
+            continue
+        decision = node.machine._decision
+        if decision.height == height and decision.voting and decision.ballot.may_turn:
+            decision.supply.offer(
+                node.machine._context.crypto.hash_block(node.disk.chain, block), decision.needed
+            )
+            if rivals[0] in decision.candidates.blocks:
+                decision.ballot.lean(rivals[0])
+                node.set_clock()
+
+
+def draw_a_poll(node):
+    """At a time that the pacer did not choose."""
+    if node.machine is not None and node.ballot.block is not None:
+        decision, now = node.machine._decision, node.now()
+        decision._ask_self(now, decision.pacer.draw(now, finalizing=False))
+        node.set_clock()
