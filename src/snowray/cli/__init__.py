@@ -27,6 +27,8 @@ _COMMANDS = (
     "init",
     "node",
     "devnet",
+    "backup",
+    "check",
 )
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141

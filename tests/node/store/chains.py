@@ -20,7 +20,9 @@ class Grower:
     def block(self, transactions, **fields):
         """A block for the next height."""
         key = self.key.public_key().public_bytes_raw()
-        block = Block(self.height + 1, self.parent, key, self.history.root, tuple(transactions), b"", **fields)
+        block = Block(
+            self.height + 1, self.parent, key, self.history.root, tuple(transactions), b"", **fields
+        )
         hashed = hash_block(self.chain, block)
         return hashed._replace(block=replace(block, signature=self.key.sign(proposal_text(hashed))))
 

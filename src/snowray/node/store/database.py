@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import msgspec
 from msgspec.structs import replace
@@ -156,7 +156,7 @@ class Tables:
         with self.connection.blobopen(
             "heads", "ids", self.final(height).contents.number, readonly=True
         ) as ids:
-            return [ids[32 * index : 32 * index + 32] for index in indexes]
+            return [cast(bytes, ids[32 * index : 32 * index + 32]) for index in indexes]
 
     def block(self, height: int) -> Block:
         contents = self.final(height).contents

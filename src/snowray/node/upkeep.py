@@ -1,0 +1,115 @@
+"""Checking and copying a node's directory. Neither takes its lock or changes it, so the node may be running."""
+
+import shlex
+from contextlib import closing
+from pathlib import Path
+
+from snowray.errors import InputError
+from snowray.node import disk
+from snowray.node.home import CERTIFICATE, CONFIG, GENESIS, KEY, Papers, check_files, read_papers
+from snowray.node.store.check import Summary, check_database, check_index
+from snowray.node.store.database import DATABASE, Owner, connect
+from snowray.node.store.errors import FAULTS, DamagedError, DamagedIndexError, StoreError, store_error
+from snowray.node.store.mark import Mark, read_mark, write_mark
+from snowray.node.store.migration import migrate
+from snowray.node.store.opening import check_current, check_owner, inspect, refusal
+from snowray.render.content import Report, Section, Table
+
+Fields = dict[str, object]
+_PAPERS = (CONFIG, CERTIFICATE, GENESIS, KEY)
+
+
+def _owner(papers: Papers) -> Owner:
+    return Owner(papers.identity.key.public_bytes_raw(), papers.charter.committee.terms.chain)
+
+
+def check_home(path: Path) -> tuple[Report, Fields]:
+    """Damage to the store is an answer, in the field `problem`. Any other trouble is an `InputError`."""
+    check_files(path, _PAPERS)
+    papers = read_papers(path)
+    chain = papers.charter.committee.terms.chain.hex()
+    title = f"The store of {path}, on chain {chain[:12]}"
+    try:
+        # The mark is read first, so that a running node cannot move it past what is read next.
+        mark, found = read_mark(path), inspect(path)
+        check_owner(path, found, _owner(papers))
+        check_current(found, mark)
+        summary = check_database(path / DATABASE, papers.charter.committee)
+        if summary.version > 1:
+            check_index(path)
+    except (StoreError, *FAULTS) as error:
+        if not isinstance(store_error(error), DamagedError | DamagedIndexError):
+            raise refusal(path, error) from None
+        problem = str(refusal(path, error))
+        return Report(title, f"{problem}.", []), {"chain": chain, "sound": False, "problem": problem}
+    stale = mark is not None and mark.stale
+    answer = "The store is sound."
+    if stale:
+        answer += " It is a backup, or its recovery was cut short, so it starts only with --recover."
+    elif summary.version == 1:
+        answer += " It has format 1, and the next start upgrades it."
+    fields = {"chain": chain, "sound": True, "problem": None, **summary._asdict(), "needs_recovery": stale}
+    return Report(title, answer, [Section("", [_table(summary)])]), fields
+
+
+def _table(summary: Summary) -> Table:
+    figures = (summary.height, summary.transactions, summary.pruned_blocks, summary.set_number)
+    return Table(("Blocks", "Transactions", "Pruned blocks", "Set changes"), [[f"{n:,}" for n in figures]])
+
+
+def back_up(path: Path, destination: Path) -> tuple[Report, Fields]:
+    """The copy is of one instant, and has passed the full check. It leaves out the index."""
+    check_files(path, _PAPERS)
+    papers = read_papers(path)
+    try:
+        check_owner(path, inspect(path), _owner(papers))
+        with disk.new_directory(destination, "backup", 0o700):
+            # The key comes last, so that a copy that was cut short is not taken for a node's directory.
+            disk.write_new(destination / DATABASE, b"")
+            write_mark(destination, Mark(stale=True))
+            summary = _copy_store(path, destination, papers)
+            _copy_validity(path, destination, papers.config.validity)
+            for name in _PAPERS:
+                mode = 0o600 if name in (CONFIG, KEY) else 0o644
+                disk.write_new(destination / name, (path / name).read_bytes(), mode)
+    except (StoreError, *FAULTS) as error:
+        if isinstance(problem := store_error(error), DamagedError):
+            raise refusal(path, error) from None
+        raise InputError(f"{path} cannot be copied to {destination}: {problem}") from None
+    report = Report(
+        f"A backup of {path}",
+        f"Wrote {destination}. To restore it, make sure that the node is stopped for good, and run: "
+        f"snowray node {shlex.quote(str(destination))} --recover",
+        [
+            Section(
+                "", [_table(summary), "The copy has the node's private key and its tokens. Keep it secret."]
+            )
+        ],
+    )
+    chain = papers.charter.committee.terms.chain.hex()
+    return report, {"chain": chain, "directory": str(destination), "height": summary.height}
+
+
+def _copy_store(path: Path, destination: Path, papers: Papers) -> Summary:
+    genesis, copied = papers.charter.committee, destination / DATABASE
+    with closing(connect(path / DATABASE, "ro")) as source, closing(connect(copied, "rw")) as copy:
+        source.backup(copy)
+    if inspect(destination).version == 1:
+        # The old release knows nothing of the mark, and would start the copy.
+        migrate(destination, genesis)
+    summary = check_database(copied, genesis)
+    # A reader leaves an empty log behind, and the last writer to close removes it.
+    with closing(connect(copied, "rw")) as copy:
+        copy.execute("PRAGMA user_version")
+    disk.sync(copied)
+    return summary
+
+
+def _copy_validity(path: Path, destination: Path, validity: str | None) -> None:
+    """The file that the config names, if it is inside the directory."""
+    file = Path((validity or "").rpartition(":")[0])
+    if file.suffix == ".py" and not file.is_absolute() and ".." not in file.parts and (path / file).is_file():
+        (destination / file).parent.mkdir(parents=True, exist_ok=True)
+        disk.write_new(destination / file, (path / file).read_bytes())
+        for folder in file.parents:
+            disk.sync(destination / folder)
