@@ -46,3 +46,35 @@ def test_ray_async_waits_from_its_limit_on(liars, offline, moves):
 def test_ray_async_has_no_certificate_from_half_lying(snowray):
     assert audit_chain(validators=100, max_faulty=0.5).ray_async is None
     assert "no certificate with 50%" in snowray("audit", "--validators", "100", "--max-faulty", "0.5").out
+
+
+def played(snowray, rule, offline, *flags):
+    network = ("--validators", "40", "--round-trip", "100", "--faulty", offline, "--trials", "6")
+    (result,) = snowray("wan", "--rule", rule, *network, *flags, "--json").json["results"]
+    return result["median_ms"]
+
+
+@pytest.mark.parametrize(
+    ("numbers", "repolls", "offline"),
+    [
+        ((20, 15, 15, 20), 4, 0.0),
+        ((20, 15, 15, 20), 4, 0.15),
+        ((20, 15, 15, 20), 2, 0.1),
+        ((50, 28, 33, 15), 4, 0.3),
+    ],
+)
+def test_snowflakes_time_is_what_wan_plays(snowray, write, numbers, repolls, offline):
+    keys = ("k", "alphaPreference", "alphaConfidence", "beta", "concurrentRepolls")
+    flags = ("--k", "--alpha-preference", "--alpha-confidence", "--beta", "--concurrent-polls")
+    values = (*numbers, repolls)
+    subnet = write("subnet.json", {"consensusParameters": dict(zip(keys, values, strict=True))})
+    model = audit_chain(subnet, validators=40, survive=offline, round_trip=100).time_to_finality.outage
+    rule = [part for pair in zip(flags, values, strict=True) for part in pair]
+    assert played(snowray, "snowflake", offline, *rule) == pytest.approx(model.median_ms, rel=0.25)
+
+
+@pytest.mark.parametrize("offline", [0.0, 0.2])
+@pytest.mark.parametrize("polls", [(), ("--sampling",)])
+def test_ray_async_in_wan_is_a_little_faster_than_its_model(snowray, offline, polls):
+    model = audit_chain(validators=40, survive=offline, round_trip=100).ray_async.outage.median_ms
+    assert 0.8 * model <= played(snowray, "ray-async", offline, *polls) <= model
