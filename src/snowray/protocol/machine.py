@@ -229,7 +229,9 @@ class Machine:
             )
             if height == decision.height + 1 and not crowded:
                 self._early[peer, type(message)] = message
-        if height != decision.height or peer not in self.committee.stakes:
+        # A follower recovers too, and can already cause a block by passing on a transaction.
+        is_heard = peer in self.committee.stakes or isinstance(message, messages.Nudge)
+        if height != decision.height or not is_heard:
             return
         match message:
             case messages.Proposal():
