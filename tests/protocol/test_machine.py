@@ -267,3 +267,13 @@ def test_the_machine_refuses_a_step_before_its_save_is_durable():
         net[0].submit(b"x")
     with pytest.raises(RuntimeError, match="durable"):
         net[0].give()
+
+
+def test_a_follower_with_one_link_offers_again_after_every_turn_has_passed():
+    net = five()
+    net.start(9, peers=[net.first_proposer()])
+    net.drops = lambda sender, receiver, message: sender == net[9].key
+    net[9].submit(b"x")
+    net.run(5 * SLOT)
+    net.drops = lambda *_: False
+    net.land(9, b"x")

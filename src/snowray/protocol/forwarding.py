@@ -3,11 +3,20 @@
 from collections.abc import Mapping
 from hashlib import sha256
 
+from snowray.protocol.committee import random_below
 from snowray.protocol.context import Context
 from snowray.protocol.decision import Decision
 from snowray.protocol.digests import change_text, transaction_ids
 from snowray.protocol.host import Refusal, Submit, SubmitChange
-from snowray.protocol.messages import MAX_RUN, MAX_TRANSACTION_BYTES, Change, Offer, Transactions, Want
+from snowray.protocol.messages import (
+    MAX_BLOCK_TRANSACTIONS,
+    MAX_RUN,
+    MAX_TRANSACTION_BYTES,
+    Change,
+    Offer,
+    Transactions,
+    Want,
+)
 from snowray.protocol.pool import POOL_BYTES, Pool, block_sized
 from snowray.protocol.signing import change_problem
 from snowray.protocol.turns import first_proposer
@@ -23,6 +32,8 @@ class Forwarder:
         """What the last offer was made for. Nothing more is sent until that changes, or more is submitted."""
         self._proposed: tuple[bytes | None, frozenset[bytes]] = (None, frozenset())
         self._oldest: list[bytes] = []
+        self._wanted: set[bytes] = set()
+        """What we have asked for in this slot, so that two who offer it do not both send it."""
 
     def submit(self, event: Submit) -> Refusal | None:
         known = {id: data for id, data in event.transactions.items() if id in self._pool}
@@ -66,17 +77,18 @@ class Forwarder:
             self._change_sent_to.add(peer)
 
     def on_offer(self, peer: bytes, offer: Offer) -> None:
-        lacking = [id for id in offer.ids if id not in self._pool]
+        lacking = [id for id in offer.ids if id not in self._pool and id not in self._wanted]
         final = self._context.chain.final_among(lacking)
         has_change = self._pool.change is not None
         if ids := [id for id in lacking if id not in final and not (has_change and id == self._change_id)]:
             self._context.send(peer, Want(tuple(ids)))
+            if len(self._wanted) < MAX_BLOCK_TRANSACTIONS:
+                self._wanted.update(ids)
 
     def on_want(self, peer: bytes, want: Want) -> None:
         if self._pool.change is not None and self._change_id in want.ids:
             self._context.send(peer, self._pool.change)
-        found = filter(None, map(self._pool.get, dict.fromkeys(want.ids)))
-        self._send(peer, list(next(block_sized(found), ())))
+        self._send(peer, self._pool.wanted(peer, want.ids))
 
     def _send(self, peer: bytes, transactions: list[bytes]) -> None:
         """In small parts, so that on a slow link the first can be proposed while the rest still travels."""
@@ -113,8 +125,10 @@ class Forwarder:
 
     def repair(self, decision: Decision) -> None:
         """Once a slot: offer the ids of what has waited a whole one, in case it was lost or dropped."""
+        self._wanted.clear()
         oldest = self._pool.next_ids(MAX_RUN - 1) + ([self._change_id] if self._pool.change else [])
         stale, self._oldest = tuple(filter(set(self._oldest).__contains__, oldest)), oldest
-        if stale:
-            for peer in self._targets(decision):
-                self._context.send(peer, Offer(stale))
+        if stale and (members := self._context.links.members() or list(self._context.links.guests)):
+            # The awaited proposer may be a liar, or gone for good.
+            anyone = members[random_below(len(members), self._context.random_bits)]
+            self._context.multicast(list(dict.fromkeys([*self._targets(decision), anyone])), Offer(stale))

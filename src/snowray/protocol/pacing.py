@@ -4,15 +4,15 @@ On first naming a block, a validator polls for the hold test. The repeat replies
 begun to hold. When nearly all that should have, it waits a moment and draws the poll that should finalize.
 """
 
-from snowray.protocol.ballot import DOUBTING, FINAL, HOLDING, NAMING, VOUCHING, Ballot, Poll
+from snowray.protocol.ballot import DOUBTING, FINAL, HOLDING, NAMING, TICK, VOUCHING, Ballot, Poll
 from snowray.protocol.context import Context
 from snowray.protocol.gauge import sample_size
 from snowray.protocol.host import PollRecord
 from snowray.protocol.messages import Query, Reply
 
-_RIPE = 0.85
+_RIPE = 0.75
 """The part of the expected margin that must be seen to hold before a poll that vouches by age is drawn."""
-_MOMENT = 0.15
+_MOMENT = 0.12
 """Of a round trip. A hold that we have just heard of is a tenth of one too young to vouch by its age."""
 _MOST_DOUBLINGS = 10
 
@@ -119,7 +119,7 @@ class Pacer:
             if survey.finalizing and (survey.heard < survey.reachable or self._retries or stuck):
                 return False
             by_age = self._context.chain.committee.terms.sampling
-            self._ripe_at = now + (int(_MOMENT * self._context.gauge.round_trip) + 2_100 if by_age else 0)
+            self._ripe_at = now + (int(_MOMENT * self._context.gauge.round_trip) + 3 * TICK if by_age else 0)
         return self._context.is_due(now, self._ripe_at)
 
     def draw(self, now: int, *, finalizing: bool, census: bool = False) -> Survey:

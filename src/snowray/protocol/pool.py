@@ -1,5 +1,6 @@
 """Transactions, and a change of the set, that wait for a block."""
 
+from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, cycle, islice
 
@@ -64,10 +65,6 @@ class Pool:
     @property
     def has_own(self) -> bool:
         return bool(self._batches)
-
-    def get(self, id: bytes) -> bytes | None:
-        queue = self._queue_of.get(id)
-        return None if queue is None else queue.transactions[id]
 
     def places_of_unknown(self, ids: Sequence[bytes]) -> Sequence[int]:
         known = self._queue_of
@@ -139,6 +136,15 @@ class Pool:
 
     def next_ids(self, count: int) -> list[bytes]:
         return [id for id, _ in islice(self._in_turn(), count)]
+
+    def wanted(self, peer: bytes, ids: Iterable[bytes]) -> list[bytes]:
+        """Up to a block of those that we have. A batch that this sends whole is not offered to it again."""
+        queues = {id: self._queue_of[id] for id in ids if id in self._queue_of}
+        found = next(block_sized(queue.transactions[id] for id, queue in queues.items()), ())
+        for queue, count in Counter(islice(queues.values(), len(found))).items():
+            if queue.peer is None and count == len(queue.transactions):
+                queue.offered_to.add(peer)
+        return list(found)
 
     def unoffered(self, peer: bytes, proposed: Container[bytes]) -> list[bytes]:
         """Of about one block of our clients' oldest transactions, those that this peer has not been sent.

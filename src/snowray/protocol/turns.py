@@ -21,6 +21,7 @@ class Turns:
     def __init__(self, context: Context, height: int, now: int, *, voting: bool) -> None:
         self.opened: dict[bytes, None] = {}
         self.current = b""
+        """The last of them that could propose when its turn came."""
         self._context = context
         self._order = context.chain.committee.proposers(height)
         self._count = len(context.chain.committee.keys)
@@ -30,9 +31,10 @@ class Turns:
     def _open_next(self, now: int) -> None:
         self._since, self._extra = now, 0
         while len(self.opened) < self._count:
-            self.current = self._order[len(self.opened)]
-            self.opened[self.current] = None
-            if can_propose(self._context, self.current, self._voting):
+            member = self._order[len(self.opened)]
+            self.opened[member] = None
+            if can_propose(self._context, member, self._voting):
+                self.current = member
                 return
 
     def await_relay(self, proposer: bytes) -> None:
