@@ -12,7 +12,7 @@ from snowray.audit.findings.report import findings_section
 from snowray.audit.findings.words import chance, clipped, condition, duration, polls, polls_on_average
 from snowray.audit.model.assessment import Assessment
 from snowray.audit.model.chain import STALL_POLLS, Chain
-from snowray.audit.tune.search import fastest
+from snowray.audit.tune.search import exists
 from snowray.audit.tune.tuning import Tuning
 from snowray.render.content import Block, Code, Report, Section, Severity, Table, Verdict
 from snowray.render.numbers import percent, percent_down
@@ -138,7 +138,7 @@ def reason(tuning: Tuning) -> str:
     goal = tuning.goal
     if 2 * goal.online <= goal.total:
         return "Every valid quorum is over half of k, so over half of the stake must stay online."
-    if fastest(replace(goal, roster=None), tuning.max_k):
+    if exists(replace(goal, roster=None), tuning.max_k):
         return (
             "Some parameters keep the indicator within the risk, but with polls this small the liars can "
             "turn the heaviest validators by chance, which also forks the chain."

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import takewhile
 
 import numpy as np
 
@@ -74,6 +75,9 @@ def _by_speed(goal: Goal, k: int) -> Iterator[Candidate]:
     quorums = slice(lowest, highest + 1)
     lying = lying_weight(goal.total, goal.max_faulty)
     support = split_support(goal.total, steering_weight(goal.total, lying) if goal.steered else lying)
+    # A split then finalizes as readily as the outage does, which takes at least 1/risk polls.
+    if support >= goal.online and goal.risk * (STALL_POLLS + 1) < 1:
+        return
     log_false = log_tails(goal.total, support, k)[quorums]
     with np.errstate(divide="ignore", over="ignore"):
         betas = np.maximum(1, np.ceil(-log_risk_limit(goal.risk) / np.abs(log_false)))
@@ -104,6 +108,15 @@ def _hard_to_turn(goal: Goal, candidate: Candidate) -> Candidate | None:
         return None
     preference = least(given.alpha_preference, given.alpha_confidence - 1, lambda n: is_within(goal.risk, n))
     return replace(candidate, parameters=replace(given, alpha_preference=preference))
+
+
+def exists(goal: Goal, max_k: int, most_polls: float = STALL_POLLS) -> bool:
+    """Whether some candidate is that fast. A large k is the likeliest to be, so those come first."""
+    return any(
+        _hard_to_turn(goal, candidate)
+        for k in range(max_k, 0, -1)
+        for candidate in takewhile(lambda one: one.expected_polls <= most_polls, _by_speed(goal, k))
+    )
 
 
 def fastest(goal: Goal, max_k: int) -> Candidate | None:

@@ -7,7 +7,7 @@ from functools import cached_property
 from snowray.audit.model.assessment import Needs
 from snowray.audit.model.chain import least
 from snowray.audit.model.roster import Roster
-from snowray.audit.tune.search import Candidate, Goal, fastest
+from snowray.audit.tune.search import Candidate, Goal, exists, fastest
 from snowray.finality.parameters import check_count
 from snowray.inputs.outages import Outage, worst_outage
 
@@ -24,10 +24,6 @@ class Option:
 
     change: str
     candidate: Candidate
-
-
-def _usable(candidate: Candidate | None) -> bool:
-    return candidate is not None and candidate.expected_polls <= _USABLE_POLLS
 
 
 @dataclass(frozen=True)
@@ -69,15 +65,19 @@ class Tuning:
     def _best_for(self, goal: Goal) -> Candidate | None:
         return fastest(goal, self.max_k)
 
-    def with_liars(self, share: float) -> Candidate | None:
-        return self._best_for(replace(self.goal, max_faulty=share))
+    def _with_liars(self, share: float) -> "Tuning":
+        return replace(self, needs=replace(self.needs, max_faulty=share))
+
+    @property
+    def _usable(self) -> bool:
+        return exists(self.goal, self.max_k, _USABLE_POLLS)
 
     @cached_property
     def most_liars(self) -> tuple[float, Candidate] | None:
         """The largest lying share that has a config, rounded down to a thousandth, and that config."""
-        thousandths = least(0, 999, lambda n: self.with_liars(n / 1000) is None) - 1
-        candidate = self.with_liars(thousandths / 1000) if thousandths >= 0 else None
-        return (thousandths / 1000, candidate) if candidate else None
+        share = (least(0, 999, lambda n: not exists(self._with_liars(n / 1000).goal, self.max_k)) - 1) / 1000
+        candidate = self._with_liars(share).best if share >= 0 else None
+        return (share, candidate) if candidate else None
 
     @cached_property
     def trade_offs(self) -> list[Option]:
@@ -115,12 +115,12 @@ class Tuning:
         if len(set(stakes)) > 1:
             yield "Rebalance to equal weights", replace(self, roster=roster.equalized(_AMPLE)).best
 
-        def grown(count: int) -> Candidate | None:
-            return replace(self, roster=roster.joined(count, max(stakes))).best
+        def grown(count: int) -> "Tuning":
+            return replace(self, roster=roster.joined(count, max(stakes)))
 
-        if _usable(grown(_MAX_ADDED)):
-            count = least(1, _MAX_ADDED, lambda count: _usable(grown(count)))
-            yield f"Add {count} validator{'s' * (count > 1)} of weight {max(stakes):,}", grown(count)
+        if grown(_MAX_ADDED)._usable:
+            count = least(1, _MAX_ADDED, lambda count: grown(count)._usable)
+            yield f"Add {count} validator{'s' * (count > 1)} of weight {max(stakes):,}", grown(count).best
 
     def _other_needs(self) -> Iterator[tuple[str, Candidate | None]]:
         goal = self.goal
@@ -131,11 +131,11 @@ class Tuning:
                 yield f"Allow larger polls: --max-k {k}", candidate
                 break
 
-        if (liars := least(0, 99, lambda percent: not _usable(self.with_liars(percent / 100))) - 1) >= 0:
-            yield f"Assume fewer liars: --max-faulty {liars / 100:g}", self.with_liars(liars / 100)
+        if (liars := least(0, 99, lambda percent: not self._with_liars(percent / 100)._usable) - 1) >= 0:
+            yield f"Assume fewer liars: --max-faulty {liars / 100:g}", self._with_liars(liars / 100).best
 
-        def surviving(percent: int) -> Candidate | None:
-            return replace(self, needs=replace(self.needs, survive=[f"{percent}%"])).best
+        def surviving(percent: int) -> "Tuning":
+            return replace(self, needs=replace(self.needs, survive=[f"{percent}%"]))
 
-        if (lost := least(0, 50, lambda percent: not _usable(surviving(percent))) - 1) >= 0:
-            yield f"Survive less: --survive {lost}%", surviving(lost)
+        if (lost := least(0, 50, lambda percent: not surviving(percent)._usable) - 1) >= 0:
+            yield f"Survive less: --survive {lost}%", surviving(lost).best
