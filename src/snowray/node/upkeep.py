@@ -1,4 +1,4 @@
-"""Checking and copying a node's directory. Neither takes its lock or changes it, so the node may be running."""
+"""Checking and copying a node's directory. Neither locks or changes it, so the node may be running."""
 
 import shlex
 from contextlib import closing

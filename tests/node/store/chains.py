@@ -1,10 +1,13 @@
 """Signed blocks for a store, made without a machine."""
 
+import sqlite3
+from contextlib import closing
+
 from msgspec.structs import replace
 
-from snowray.protocol.digests import hash_block, proposal_text
+from snowray.protocol.digests import change_text, final_text, hash_block, proposal_text
 from snowray.protocol.merkle import History
-from snowray.protocol.messages import Block
+from snowray.protocol.messages import Block, Change, Member, Seal, Signature
 from snowray.protocol.storage import Final, Save
 
 
@@ -34,3 +37,26 @@ class Grower:
         hashed = self.block(transactions, **fields)
         self.store.save(Save([self.final(hashed)]))
         return hashed
+
+    def change(self, committee):
+        """A change of this validator's stake, approved by it alone."""
+        (member,) = committee.members
+        change = Change(self.chain, committee.number, (Member.of(member.key, member.stake + 1),), ())
+        return replace(change, approvals=(Signature(member.key, self.key.sign(change_text(change))),))
+
+    def seal(self, set_number):
+        """On the last block."""
+        signature = self.key.sign(final_text(self.chain, set_number, self.height, self.parent))
+        key = self.key.public_key().public_bytes_raw()
+        return Seal(set_number, self.height, self.parent, (Signature(key, signature),))
+
+
+def edit(path, old, new):
+    content = path.read_bytes()
+    assert old in content
+    path.write_bytes(content.replace(old, new))
+
+
+def sql(directory, statement):
+    with closing(sqlite3.connect(directory / "chain.db")) as database, database:
+        database.execute(statement)

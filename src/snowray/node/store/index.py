@@ -5,7 +5,9 @@ are merged a step at a time so that there are few. Runs hold 64-bit fingerprints
 can grind ids that collide or crowd a page, and a match counts only once the block's own id confirms it.
 """
 
+import operator
 import re
+import struct
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -18,14 +20,16 @@ import numpy as np
 from snowray.node import disk
 from snowray.node.store.database import Tables
 from snowray.node.store.errors import DamagedError, DamagedIndexError
-from snowray.node.store.runs import Entries, Probes, Run, RunWriter, Span, Words, merged
+from snowray.node.store.runs import Entries, Probes, Run, RunWriter, Span, Words, filter_bits, merged
 
 INDEX = "index"
 RECENT_IDS, RECENT_BLOCKS = 2**15, 2**10
 """The dictionary becomes a run when it has this many ids, or spans this many blocks."""
 MERGE_STEP = 2**14
+FEW = 12
 PLACE_BITS = 13
 """A position is a height, followed by this many bits for the place in the block."""
+_words = struct.Struct("<4Q").unpack
 _NAME = re.compile(r"(\d+)-(\d+)\.run")
 
 
@@ -72,6 +76,7 @@ class Index:
     def __init__(self, directory: Path, tables: Tables) -> None:
         self._directory = directory
         self._tables = tables
+        self._factors = [word | 1 for word in _words(tables.state.secret)]
         self._runs: list[Run] = []
         self._merges: list[_Merge] = []
         self._recent: dict[bytes, int] = {}
@@ -133,13 +138,10 @@ class Index:
         found = {id: divmod(recent[id], 1 << PLACE_BITS) for id in filter(recent.__contains__, ids)}
         if not self._runs or len(found) == len(ids):
             return found
-        if set(map(len, ids)) != {32}:
-            ids = [id for id in ids if len(id) == 32]
-        probes = Probes.of(fingerprints(self._tables.state.secret, b"".join(ids)))
         matches = defaultdict(list)
-        for run in self._runs:
-            for asked, position in run.find(probes):
-                matches[position >> PLACE_BITS].append((ids[asked], position % (1 << PLACE_BITS)))
+        for id, run, fingerprint in self._few(ids) if len(ids) <= FEW else self._many(ids):
+            for position in run.positions(fingerprint):
+                matches[position >> PLACE_BITS].append((id, position % (1 << PLACE_BITS)))
         for height, some in matches.items():
             stored = self._tables.ids_at(height, [place for _, place in some])
             for (id, place), there in zip(some, stored, strict=True):
@@ -148,6 +150,23 @@ class Index:
                 else:
                     self._check_collision(id, there, height)
         return found
+
+    def _many(self, ids: Sequence[bytes]) -> Iterator[tuple[bytes, Run, int]]:
+        """Each id with each run whose filter it passes, and its fingerprint."""
+        if set(map(len, ids)) != {32}:
+            ids = [id for id in ids if len(id) == 32]
+        probes = Probes.of(fingerprints(self._tables.state.secret, b"".join(ids)))
+        for run in self._runs:
+            for place in run.candidates(probes):
+                yield ids[place], run, probes.prints.item(place)
+
+    def _few(self, ids: Sequence[bytes]) -> Iterator[tuple[bytes, Run, int]]:
+        """The same in plain Python, which for a few ids is many times faster."""
+        for id in ids:
+            if len(id) == 32:
+                fingerprint = sum(map(operator.mul, _words(id), self._factors)) % 2**64
+                bits = filter_bits(fingerprint)
+                yield from [(id, run, fingerprint) for run in self._runs if run.may_have(fingerprint, bits)]
 
     def _check_collision(self, id: bytes, there: bytes, height: int) -> None:
         """Another id is where the run points. Unless it has the same fingerprint, something is damaged."""

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import shutil
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -151,9 +152,12 @@ def _begin_recovery(directory: Path, owner: Owner, genesis: Committee) -> None:
     try:
         found = inspect(directory)
         check_owner(directory, found, owner)
+        behind = _is_behind(directory, found)
         # From here on, a crash leaves a directory that opens only for recovery.
         write_mark(directory, Mark(stale=True))
         check_database(directory / DATABASE, genesis)
+        if behind:
+            _copy_log_aside(directory)
         if found.version == 1:
             migrate(directory, genesis)
         _update(directory, chain=owner.chain, recovering=True)
@@ -172,12 +176,37 @@ def _begin_recovery(directory: Path, owner: Owner, genesis: Committee) -> None:
     write_mark(directory, Mark())
 
 
+def _is_behind(directory: Path, found: Found) -> bool:
+    try:
+        check_current(found, read_mark(directory))
+    except DamagedError:
+        return True
+    return False
+
+
+def _new_aside(directory: Path) -> Path:
+    aside = next(path for n in itertools.count(1) if not (path := directory / f"damaged-{n}").exists())
+    aside.mkdir()
+    return aside
+
+
+def _copy_log_aside(directory: Path) -> None:
+    """The next write overwrites the part of the log that SQLite could not read."""
+    log = directory / LOG
+    if log.exists() and log.stat().st_size:
+        copy = Path(shutil.copy(log, _new_aside(directory)))
+        for path in (copy, copy.parent, directory):
+            disk.sync(path)
+        _log.warning(
+            "%s has lost its last saves. A copy of its log is in %s", directory / DATABASE, copy.parent
+        )
+
+
 def _set_aside(directory: Path, reason: Exception) -> None:
     paths = [directory / name for name in (DATABASE, LOG, SHARED) if (directory / name).exists()]
     if not paths:
         return
-    aside = next(path for n in itertools.count(1) if not (path := directory / f"damaged-{n}").exists())
-    aside.mkdir()
+    aside = _new_aside(directory)
     for path in paths:
         path.rename(aside / path.name)
     disk.sync(aside)

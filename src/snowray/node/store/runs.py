@@ -10,7 +10,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,15 +23,17 @@ Entries = tuple[Words, Words]
 """Fingerprints in ascending order, and their positions. No position is 0."""
 
 FILTERED = 2**23
-_SLOTS, _FILL = 15, 11
+_SLOTS, _FILL = 31, 25
 _PAGE = np.dtype([("prints", "<u8", _SLOTS), ("positions", "<u8", _SLOTS), ("sum", "<u4")])
 _PAGE_BYTES, _SUMMED_BYTES = _PAGE.itemsize, 16 * _SLOTS
+_entry = struct.Struct(f"<Q{8 * _SLOTS - 8}xQ").unpack_from
+"""The fingerprint at an offset in a page, and its position."""
 _SOUND = 0x2144DF1C
 """The CRC-32 of any bytes that end with their own CRC-32."""
 _SYNC_BYTES = 4 * 1024 * 1024
 _HEADER = struct.Struct("<8s32sQQQQI")
 _HEADER_BYTES = _HEADER.size + 4
-_MAGIC = b"snowidx2"
+_MAGIC = b"snowrun2"
 _ONE, _HALF, _LOW = np.uint64(1), np.uint64(32), np.uint64(2**12 - 1)
 _BIT_PAIRS = (
     _ONE << np.arange(64, dtype=np.uint64)[:, None] | _ONE << np.arange(64, dtype=np.uint64)
@@ -75,6 +77,12 @@ class Probes(NamedTuple):
         return cls(prints, prints >> _HALF, bits)
 
 
+def filter_bits(fingerprint: int) -> int:
+    """`Probes.bits` for one."""
+    f = fingerprint
+    return 1 << (f & 63) | 1 << (f >> 6 & 63) | 1 << (f >> 12 & 63) | 1 << (f >> 18 & 63)
+
+
 def _scaled(tops: Words, count: int) -> NDArray[np.int64]:
     """Which of `count` equal ranges each fingerprint is in."""
     return (tops * np.uint64(count) >> _HALF).view(np.int64)
@@ -105,14 +113,15 @@ class Run:
             raise self._damage("its header")
         _, stamp, first, last, size, self._pages, filter_sum = _HEADER.unpack_from(header)
         self.span = Span(first, last, size, stamp)
-        self._seed = _seed(self.span)
+        self._seed, self._home_pages = _seed(self.span), self.span.home_pages
         end, length = _HEADER_BYTES + self._pages * _PAGE_BYTES, 8 * self.span.filter_words
         if os.fstat(self._descriptor).st_size != end + length:
             raise self._damage("its length")
         words = os.pread(self._descriptor, length, end)
         if zlib.crc32(words) != filter_sum:
             raise self._damage("its filter")
-        self._filter = np.frombuffer(words, "<u8")
+        self._filter = np.frombuffer(words, "<u8").astype(np.uint64)
+        self._words = self._filter.data
 
     def _damage(self, part: str) -> DamagedIndexError:
         return DamagedIndexError(f"{self.path.parent.name}/{self.path.name} is damaged in {part}")
@@ -120,46 +129,48 @@ class Run:
     def close(self) -> None:
         os.close(self._descriptor)
 
-    def find(self, probes: Probes) -> list[tuple[int, int]]:
-        """Each probe's place in `probes`, with the position of every entry that has its fingerprint."""
-        if len(self._filter):
-            words = self._filter.take(_scaled(probes.tops, len(self._filter)))
-            (places,) = (words & probes.bits == probes.bits).nonzero()
-            if not len(places):
-                return []
-        else:
-            places = np.arange(len(probes.prints))
-        numbers = _scaled(probes.tops[places], self.span.home_pages)
-        found: list[tuple[int, int]] = []
-        while len(places):
-            pages, prints = self._read(numbers.tolist()), probes.prints[places]
-            rows, slots = (pages["prints"] == prints[:, None]).nonzero()
-            found += zip(places[rows].tolist(), pages["positions"][rows, slots].tolist(), strict=True)
-            # The last page is never full, so this ends.
-            spilled = (pages["positions"][:, -1] != 0) & (pages["prints"][:, -1] <= prints)
-            places, numbers = places[spilled], numbers[spilled] + 1
-        return [(place, position) for place, position in found if position]
+    def candidates(self, probes: Probes) -> list[int]:
+        """The places of the probes that pass the filter."""
+        if not self._words:
+            return list(range(len(probes.prints)))
+        words = self._filter.take(_scaled(probes.tops, len(self._words)))
+        return cast(list[int], (words & probes.bits == probes.bits).nonzero()[0].tolist())
 
-    def _read(self, numbers: list[int]) -> NDArray[np.void]:
-        descriptor, pread = self._descriptor, os.pread
-        pages = [pread(descriptor, _PAGE_BYTES, _HEADER_BYTES + number * _PAGE_BYTES) for number in numbers]
-        return self._checked(pages, numbers, b"".join(pages))
+    def may_have(self, fingerprint: int, bits: int) -> bool:
+        """The same for one, without the cost of calling numpy."""
+        words = self._words
+        return not words or words[(fingerprint >> 32) * len(words) >> 32] & bits == bits
 
-    def _checked(self, pages: list[bytes], numbers: list[int] | range, joined: bytes) -> NDArray[np.void]:
-        sums = set(map(zlib.crc32, pages, map(self._seed.__add__, numbers)))
-        if sums != {_SOUND} or len(joined) != len(numbers) * _PAGE_BYTES:
-            raise self._damage("a page")
-        return np.frombuffer(joined, _PAGE)
+    def positions(self, fingerprint: int) -> list[int]:
+        """Of every entry with this fingerprint."""
+        number = (fingerprint >> 32) * self._home_pages >> 32
+        wanted, found = fingerprint.to_bytes(8, "little"), []
+        # The last page is never full, so this ends.
+        while True:
+            page = os.pread(self._descriptor, _PAGE_BYTES, _HEADER_BYTES + number * _PAGE_BYTES)
+            if zlib.crc32(page, self._seed + number) != _SOUND or len(page) != _PAGE_BYTES:
+                raise self._damage("a page")
+            start = page.find(wanted, 0, 8 * _SLOTS)
+            while start >= 0:
+                if start % 8 == 0 and (position := _entry(page, start)[1]):
+                    found.append(position)
+                start = page.find(wanted, start + 1, 8 * _SLOTS)
+            last, used = _entry(page, 8 * _SLOTS - 8)
+            if not used or last > fingerprint:
+                return found
+            number += 1
 
     def entries(self, size: int) -> Iterator[Entries]:
         """All of them in order, about `size` at a time."""
         step = size // _FILL + 1
         for first in range(0, self._pages, step):
-            numbers = range(first, min(first + step, self._pages))
-            length = len(numbers) * _PAGE_BYTES
-            joined = os.pread(self._descriptor, length, _HEADER_BYTES + first * _PAGE_BYTES)
-            cut = [joined[start : start + _PAGE_BYTES] for start in range(0, length, _PAGE_BYTES)]
-            pages = self._checked(cut, numbers, joined)
+            count, seed = min(step, self._pages - first), self._seed + first
+            joined = os.pread(self._descriptor, count * _PAGE_BYTES, _HEADER_BYTES + first * _PAGE_BYTES)
+            cut = [joined[start : start + _PAGE_BYTES] for start in range(0, len(joined), _PAGE_BYTES)]
+            sums = set(map(zlib.crc32, cut, range(seed, seed + count)))
+            if sums != {_SOUND} or len(joined) != count * _PAGE_BYTES:
+                raise self._damage("a page")
+            pages = np.frombuffer(joined, _PAGE)
             positions = pages["positions"].ravel()
             (used,) = (positions != 0).nonzero()
             if len(used):
