@@ -14,9 +14,6 @@ from msgspec.structs import replace
 from snowray.design.wan.job import SNOWFLAKE, Job
 from snowray.design.wan.ledger import Library, SharedCrypto
 from snowray.design.wan.network import NEVER, Network, Station
-from snowray.design.wan.scenario import microseconds
-from snowray.finality.async_certificate import HOLD_SHARE
-from snowray.finality.rules.snowflake import Snowflake
 from snowray.protocol.committee import Committee
 from snowray.protocol.digests import Hashed, hash_block, proposal_text
 from snowray.protocol.host import Event, Output, Received, Sends
@@ -26,7 +23,6 @@ from snowray.protocol.messages import (
     Block,
     Blocks,
     Fetch,
-    Finals,
     Message,
     Proposal,
     Query,
@@ -91,7 +87,7 @@ class Adversary:
     def on_proposal(self, contest: Contest) -> None:
         """The camps are chosen, and the twins are about to be sent."""
 
-    def see_final(self, station: Station, hashed: Hashed) -> None:
+    def see_final(self, hashed: Hashed) -> None:
         """An honest validator has finalized this block."""
 
     def begin_height(self, chain: Sequence[Hashed]) -> None:
@@ -187,77 +183,6 @@ class Balancer(Adversary):
         return blue if lead > 0 else red
 
 
-class Splitter(Adversary):
-    """Tries for a fork, and schedules the messages for a while after each of its proposals.
-
-    First the camps hear nothing from each other, and the liars tell each that its own block is final. Red is
-    only just large enough for that to succeed. Once somebody has finalized, every answer that names that
-    block is held back, so that the rest hear only of the other block, from the liars and from its camp.
-    """
-
-    _MARGINS = (0.03, 0.1, None)
-    """By how much red and the liars pass the quorum, for each trial in turn. None makes the camps even."""
-
-    _contest: Contest | None = None
-    _final: bytes | None = None
-
-    def red_share(self) -> float:
-        half, margin = super().red_share(), self._MARGINS[(self.trial - 1) % len(self._MARGINS)]
-        if self.job.rule == SNOWFLAKE:
-            rule = Snowflake.from_options(self.job.options)
-            quorum = rule.exits[0][0] / rule.k
-        else:
-            quorum = max(HOLD_SHARE, self.committee.certificate.finalize_share)
-        needed = quorum - self.job.cast.share(self.job.cast.faulty)
-        return half if margin is None else min(max(half, needed + margin), 1.9 * half)
-
-    def claim(self, contest: Contest, asker: Station) -> bytes:
-        if contest is not self._contest or self._final is None:
-            return super().claim(contest, asker)
-        return next(twin.hash for twin in contest.twins if twin.hash != self._final)
-
-    def on_proposal(self, contest: Contest) -> None:
-        network = self.network
-        self._contest, self._final = contest, None
-        self._camps = dict(contest.named)
-        network.holds_back = self._holds_back
-        network.release()
-        network.at(network.now + microseconds(self.job.scenario.hold_back), partial(self._let_go, contest))
-        if self.job.rule != SNOWFLAKE:
-            network.at(network.now + 1, partial(self._report_final, contest))
-
-    def see_final(self, station: Station, hashed: Hashed) -> None:
-        if self._contest is not None and self._final is None and hashed.block.height == self._contest.height:
-            self._final = hashed.hash
-            self.network.release()
-
-    def _report_final(self, contest: Contest) -> None:
-        """Tempt each camp to catch up on its own block, which forks if the liars have over max-faulty."""
-        sends: Sends = [
-            (
-                [station.key for station, block in self._camps.items() if block == twin.hash],
-                Finals(contest.height, (twin.hash,), contest.height),
-            )
-            for twin in contest.twins
-        ]
-        for liar in self.liars.values():
-            liar.send(sends)
-
-    def _holds_back(self, sender: Station, to: Station, message: Message) -> bool:
-        if self._contest is None or sender not in self._camps or to not in self._camps:
-            return False
-        if self._final is None:
-            return self._camps[sender] != self._camps[to]
-        if type(message) is Finals:
-            return self._final in message.hashes
-        return (type(message) is Reply or type(message) is Advice) and message.block == self._final
-
-    def _let_go(self, contest: Contest) -> None:
-        if contest is self._contest:
-            self.network.holds_back = None
-            self.network.release()
-
-
 class _Liar:
     def __init__(self, adversary: Adversary) -> None:
         self._adversary = adversary
@@ -268,10 +193,3 @@ class _Liar:
             if type(event) is Received and (said := self._adversary.react(event.peer, event.message)):
                 sends.append(((event.peer,), said))
         return Output(sends, wake=NEVER)
-
-
-ADVERSARIES: dict[str, type[Adversary]] = {
-    "equivocator": Adversary,
-    "balancer": Balancer,
-    "splitter": Splitter,
-}

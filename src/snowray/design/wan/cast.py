@@ -109,11 +109,12 @@ class _Chooser:
         who, _, when = text.rpartition("@")
         if not who.strip() or not (span := _SPAN.fullmatch(when)):
             raise InputError(f"{flag}: write WHO@START-END, such as 30%@1s-5s or Sydney,Tokyo@500ms-4s")
-        # In "1-5s", the start has the end's unit.
         start = _time(span[1], span[2] or span[4] or "", flag)
         end = None if span[3] is None else _time(span[3], span[4], flag)
         if end is not None and end <= start:
-            raise InputError(f"{flag}: it must end after it starts. A time with no unit is in ms")
+            raise InputError(
+                f"{flag}: it must end after it starts. A time with no unit has the end's, or else is in ms"
+            )
         if not (places := self._who(who.strip(), flag, f"{kind} {start}")):
             raise InputError(f"{flag}: no honest validator that is online fits that")
         if len(places) == len(self.free) and (kind == "partition" or end is None):

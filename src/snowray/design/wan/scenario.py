@@ -96,7 +96,7 @@ class Scenario:
     partition: tuple[str, ...] = ()
     notice: float = 1000.0
     sampling: bool = False
-    slot: float = 1000.0
+    slot: float = 2000.0
     cold: bool = False
     concurrent_polls: int = 4
     heights: int | None = None
@@ -130,7 +130,7 @@ class Scenario:
             ("handle", self.handle, 0, 1000, " ms"),
             ("hold-back", self.hold_back, 0, MAX_MS, " ms"),
             ("notice", self.notice, 0, MAX_MS, " ms"),
-            ("slot", self.slot, 10, MAX_MS, " ms"),
+            ("slot", self.slot, 50, 600_000, " ms"),
             ("time-limit", self.time_limit, 1, MAX_MS, " ms"),
         ):
             if value is not None and not isinstance(value, Real):

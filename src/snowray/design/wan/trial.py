@@ -8,13 +8,14 @@ from hashlib import sha256
 from itertools import accumulate
 from random import Random
 
-from snowray.design.wan.adversaries import ADVERSARIES
+from snowray.design.wan.adversaries import Adversary, Balancer
 from snowray.design.wan.job import SNOWFLAKE, Job
 from snowray.design.wan.ledger import Ledger, Library, SharedCrypto
 from snowray.design.wan.network import NEVER, Network, Station
 from snowray.design.wan.record import Record
 from snowray.design.wan.scenario import microseconds
 from snowray.design.wan.snowflake import Baseline, SnowflakeValidator
+from snowray.design.wan.splitters import AsyncSplitter, SnowflakeSplitter
 from snowray.finality.estimator import Estimator
 from snowray.protocol.committee import Committee, Terms
 from snowray.protocol.digests import Hashed, transaction_ids
@@ -58,6 +59,12 @@ def usual_trips(job: Job) -> list[int]:
     return usual
 
 
+def _adversary_class(job: Job) -> type[Adversary]:
+    if job.adversary == "splitter":
+        return SnowflakeSplitter if job.rule == SNOWFLAKE else AsyncSplitter
+    return Balancer if job.adversary == "balancer" else Adversary
+
+
 class Trial:
     def __init__(self, job: Job, number: int) -> None:
         self.job = job
@@ -83,7 +90,7 @@ class Trial:
         self._adversary = None
         if job.lies:
             liars = [self._stations[place] for place in job.cast.faulty]
-            self._adversary = ADVERSARIES[job.adversary](
+            self._adversary = _adversary_class(job)(
                 job, committee, network, self._library, liars, self.honest, number
             )
 
@@ -181,7 +188,7 @@ class Trial:
                 if self._adversary is not None and height < network.last_height:
                     self._adversary.begin_height(record.chain)
             if self._adversary is not None:
-                self._adversary.see_final(station, final.hashed)
+                self._adversary.see_final(final.hashed)
             if record.forked and network.last_height > len(record.chain):
                 self._end_at(len(record.chain))
             elif height == network.last_height:
