@@ -16,7 +16,7 @@ from snowray.node.api.blocks import BlockRoutes
 from snowray.node.api.monitoring import MonitoringRoutes
 from snowray.node.api.requests import HttpError, json_response
 from snowray.node.api.transactions import TransactionRoutes
-from snowray.node.home import Config
+from snowray.node.config import Config
 from snowray.node.store import StoreError
 from snowray.node.validator import Validator
 
