@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from snowray.protocol.chain import Chain
 from snowray.protocol.committee import RandomBits
 from snowray.protocol.gauge import Gauge
-from snowray.protocol.host import Sends, Validity
+from snowray.protocol.host import UNJUDGED, Sends, Validity
 from snowray.protocol.links import Links
-from snowray.protocol.messages import Message
+from snowray.protocol.messages import MAX_RUN, Message, Refused
 from snowray.protocol.signing import Crypto
 
 _TRICKLE_SLOTS = 10
@@ -65,3 +65,10 @@ class Context:
 
     def refusals(self, transactions: Sequence[bytes]) -> Mapping[int, str]:
         return self._validity(transactions) if self._validity and transactions else {}
+
+    def tell_refused(
+        self, linked_peers: Sequence[bytes], ids: Sequence[bytes], refusals: Mapping[int, str]
+    ) -> None:
+        refused = tuple(ids[place] for place, reason in refusals.items() if reason != UNJUDGED)
+        for start in range(0, len(refused), MAX_RUN):
+            self.multicast(linked_peers, Refused(refused[start : start + MAX_RUN]))

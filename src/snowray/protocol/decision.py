@@ -118,6 +118,8 @@ class Decision:
         context, ballot = self._context, self.ballot
         if self.began is None and self._has_work():
             self.began, self.turns = now, Turns(context, self.height, now, voting=self.voting)
+        elif not self.voting and not self._has_work():
+            self.began = self.turns = None
         if self.turns is not None and ballot.block is None:
             self.turns.advance(now)
         if not self.voting:
@@ -146,9 +148,12 @@ class Decision:
             self._late.add(self.pacer.survey)
 
     def _has_work(self) -> bool:
-        """A new set decides a height at once, so that those who have left can go."""
+        """A new set decides a height at once, so that those who have left can go.
+
+        A block that we refuse is work too: those who lean to it can only turn if there is another.
+        """
         pending = self._pool or self._pool.change or self._context.chain.previous
-        return bool(pending or self.candidates.blocks or self.nudged)
+        return bool(pending or self.candidates.blocks or self.candidates.refused or self.nudged)
 
     def _save(self) -> None:
         record = self.ballot.record

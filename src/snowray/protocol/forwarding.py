@@ -7,7 +7,7 @@ from snowray.protocol.committee import random_below
 from snowray.protocol.context import Context
 from snowray.protocol.decision import Decision
 from snowray.protocol.digests import change_text, transaction_ids
-from snowray.protocol.host import Refusal, Submit, SubmitChange
+from snowray.protocol.host import UNJUDGED, Refusal, Submit, SubmitChange
 from snowray.protocol.messages import (
     MAX_BLOCK_TRANSACTIONS,
     MAX_RUN,
@@ -39,7 +39,11 @@ class Forwarder:
         known = {id: data for id, data in event.transactions.items() if id in self._pool}
         new = self._not_final({id: data for id, data in event.transactions.items() if id not in known})
         if refusals := self._context.refusals(list(new.values())):
-            place = min(refusals)
+            place = min(refusals, key=lambda place: (refusals[place] == UNJUDGED, place))
+            if refusals[place] == UNJUDGED:
+                return Refusal(
+                    event, "the application had no time to judge this request. Try again", full=True
+                )
             return Refusal(event, f"transaction {list(new)[place].hex()} is refused: {refusals[place]}")
         if not self._pool.add_own(known | new if known else new):
             return Refusal(event, "the pool is full, and took none of this request. Try again", full=True)
@@ -66,6 +70,8 @@ class Forwarder:
         pairs = zip(transaction_ids(message.transactions), message.transactions, strict=True)
         new: Mapping[bytes, bytes] = self._not_final({id: data for id, data in pairs if id not in self._pool})
         if refusals := self._context.refusals(list(new.values())):
+            if peer in self._context.links:
+                self._context.tell_refused([peer], list(new), refusals)
             new = {id: data for place, (id, data) in enumerate(new.items()) if place not in refusals}
         if peer in self._context.links.guests and self._pool.add_own(new, POOL_BYTES // 2):
             self._last_round = ()

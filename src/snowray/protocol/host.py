@@ -10,6 +10,8 @@ from snowray.protocol.storage import Save
 
 Validity = Callable[[Sequence[bytes]], Mapping[int, str]]
 """An application's check of transactions: the index of each that it refuses, with the reason."""
+UNJUDGED = ""
+"""The reason for a transaction that the application had no time for. It is not taken, and may come again."""
 Sends = list[tuple[Sequence[bytes], Message]]
 """Each message with the keys of the linked peers that it goes to. Any may be lost."""
 

@@ -22,6 +22,7 @@ from snowray.protocol.messages import Anchor, Message, Query, Reply
 from snowray.protocol.pacing import LateReplies
 from snowray.protocol.pool import Pool
 from snowray.protocol.recovery import Recovery
+from snowray.protocol.refusals import Refusals
 from snowray.protocol.sealing import Sealer
 from snowray.protocol.serving import Server
 from snowray.protocol.signing import Crypto
@@ -60,6 +61,7 @@ class Machine:
         self.pool = Pool()
         self._late = LateReplies(context)
         self._forwarder = Forwarder(context, self.pool)
+        self._refusals = Refusals(context, self.pool)
         self._catch_up = CatchUp(context)
         self._sealer = Sealer(context)
         self._server = Server(context, self._sealer)
@@ -210,6 +212,8 @@ class Machine:
                 self._forwarder.on_offer(peer, message)
             case messages.Want():
                 self._forwarder.on_want(peer, message)
+            case messages.Refused():
+                self._refusals.on_refused(peer, message)
             # Two recovering validators that counted each other's empty disks would fork.
             case messages.HeightQuestion(token) if self._recovery is None:
                 context.send(peer, messages.HeightAnswer(token, chain.tip))
@@ -335,6 +339,7 @@ class Machine:
         members = dict.fromkeys(keys[(self._next_told + step) % len(keys)] for step in range(_TIPS_PER_SLOT))
         context.multicast([*filter(context.links.__contains__, members), *context.links.guests], self._tip())
         self._forwarder.repair(self._decision)
+        self._refusals.tidy()
         if self._recovery is not None:
             self._recovery.repeat()
         if len(keys) <= CENSUS_LIMIT and self._decision.voting:

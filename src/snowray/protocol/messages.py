@@ -258,6 +258,12 @@ class HeightAnswer(Record, frozen=True, tag=19):
     height: Count
 
 
+class Refused(Record, frozen=True, tag=20):
+    """The ids of transactions that the sender's application refuses."""
+
+    ids: Hashes
+
+
 Message = (
     Change
     | Query
@@ -278,6 +284,7 @@ Message = (
     | Nudge
     | HeightQuestion
     | HeightAnswer
+    | Refused
 )
 
 
@@ -298,6 +305,7 @@ _LANES: dict[type, Lane] = {
     # An offer stays behind the transactions that it names, or a slow link would be asked for them again.
     Offer: Lane.POOL,
     Want: Lane.POOL,
+    Refused: Lane.POOL,
 }
 _decoder: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(Message)
 encode = msgspec.msgpack.Encoder().encode

@@ -33,12 +33,13 @@ class Supply:
             return False
         # What is in the pool has passed both checks.
         places = self._pool.places_of_unknown(hashed.ids)
-        if chain.final_among([hashed.ids[place] for place in places]) or (
-            not final and self._context.refusals([block.transactions[place] for place in places])
-        ):
-            self.candidates.refuse(hashed.hash)
-            return False
-        return True
+        context, ids = self._context, [hashed.ids[place] for place in places]
+        if not chain.final_among(ids):
+            if final or not (refusals := context.refusals([block.transactions[place] for place in places])):
+                return True
+            context.tell_refused(context.links.everyone(), ids, refusals)
+        self.candidates.refuse(hashed.hash)
+        return False
 
     def offer(self, hashed: Hashed, needed: Container[bytes | None]) -> None:
         known = hashed.hash in self.candidates.blocks or hashed.hash in self.candidates.refused

@@ -1,0 +1,76 @@
+"""What becomes of a transaction on which the validators' applications disagree."""
+
+from itertools import combinations
+
+import pytest
+
+from snowray.protocol.digests import transaction_ids
+from snowray.protocol.host import UNJUDGED, Received
+from snowray.protocol.messages import Refused
+from tests.protocol.calm import SLOT, Net, committee
+
+
+def refusing(reason):
+    return lambda transactions: {place: reason for place, one in enumerate(transactions) if one == b"poison"}
+
+
+def network(strict, reason="no"):
+    net = Net(committee([1] * 5))
+    for number in strict:
+        net.start(number, net.stop(number), validity=refusing(reason))
+    net.run(SLOT)
+    return net
+
+
+def is_at_rest(net):
+    return not any(node.machine.pool or node.machine.vitals(net.time).waited for node in net.nodes.values())
+
+
+@pytest.mark.parametrize("strict", [some for count in (2, 3, 4) for some in combinations(range(5), count)])
+def test_a_transaction_that_a_quarter_refuses_is_dropped_and_its_companions_land(strict):
+    net = network(strict)
+    lax = min(set(range(5)).difference(strict))
+    net[lax].submit(b"poison", b"companion")
+    net.run(30 * SLOT)
+    assert all(node.has(b"companion") and not node.has(b"poison") for node in net.nodes.values())
+    assert is_at_rest(net)
+    assert net[lax].tip < 5
+    assert net.land(lax, b"next") < SLOT // 10
+
+
+def test_one_that_refuses_and_one_that_is_down_do_not_stall_the_chain():
+    net = network([3])
+    net.stop(4)
+    net[0].submit(b"poison", b"companion")
+    net.run(40 * SLOT)
+    assert all(node.has(b"companion") for node in net.nodes.values())
+    assert is_at_rest(net)
+
+
+@pytest.mark.parametrize("peers", [None, [2]])
+def test_a_follower_with_no_function_lets_go_of_what_the_validators_refuse(peers):
+    net = network(range(5))
+    net.start(9, peers=peers).submit(b"poison")
+    net.run(10 * SLOT)
+    assert is_at_rest(net)
+
+
+def test_a_liar_and_a_guest_cannot_have_a_transaction_dropped():
+    net = network([])
+    guest = net.start(9)
+    net.drops = lambda *_: True
+    net[0].submit(b"wanted")
+    refusal = Refused(tuple(transaction_ids([b"wanted"])))
+    net[0].give(Received(net[1].key, refusal), Received(net[1].key, refusal), Received(guest.key, refusal))
+    assert len(net[0].machine.pool) == 1
+    net[0].give(Received(net[2].key, refusal))
+    assert len(net[0].machine.pool) == 0
+
+
+def test_what_could_not_be_judged_is_not_taken_and_not_dropped():
+    net = network([1, 2, 3, 4], UNJUDGED)
+    net[0].submit(b"poison")
+    net.run(5 * SLOT)
+    assert [len(node.machine.pool) for node in net.nodes.values()] == [1, 0, 0, 0, 0]
+    net[1].submit(b"poison")
+    assert net[1].refused[0].full
