@@ -29,6 +29,8 @@ _COMMANDS = (
     "devnet",
     "backup",
     "check",
+    "set",
+    "verify",
 )
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
@@ -57,6 +59,10 @@ def _app(arguments: "Sequence[str]") -> "App":
     wanted = [name for name in _COMMANDS if name in arguments[:1]] or _COMMANDS
     for place, name in enumerate(wanted):
         command = getattr(import_module(f"snowray.cli.{name}"), name)
+        if isinstance(command, App):
+            command.sort_key = place
+            app.command(command)
+            continue
         # Plain help keeps line breaks, which the terminal should choose.
         paragraphs = (" ".join(lines.split()) for lines in (command.__doc__ or "").split("\n\n"))
         app.command(command, help="\n\n".join(paragraphs), sort_key=place)

@@ -1,17 +1,37 @@
-"""A small blocking client for a validator's HTTP interface. One `Client` can serve many threads."""
+"""A small blocking client for a chain's HTTP interface, and an offline check of its proofs."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
-from typing import Any, TypeVar
-from urllib.parse import quote, urlsplit
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+from urllib.parse import quote
 
 import msgspec
 
-__all__ = ["Block", "Client", "NodeError", "NotFinalError", "Receipt", "Status"]
+from snowray.client._endpoint import Endpoint, Reply
+from snowray.protocol.proofs import Pin, ProofError, Proven, parse_proof
+
+if TYPE_CHECKING:
+    from snowray.protocol.committee import Committee
+
+__all__ = [
+    "Block",
+    "Client",
+    "NodeError",
+    "NotFinalError",
+    "ProofError",
+    "Proven",
+    "Receipt",
+    "Status",
+    "Validator",
+    "ValidatorSet",
+    "verify_proof",
+]
 
 # Beyond the node's own wait, so that its answer comes first.
 _GRACE_S = 10
+_QUIET_S = 5
+"""With several nodes: how long to wait for a connection, or on a silent stream, before trying the next."""
+_UNKNOWN, _PRUNED, _BUSY = 404, 410, 429
 _Reply = TypeVar("_Reply")
 
 
@@ -47,10 +67,40 @@ class Status(msgspec.Struct, frozen=True):
     pending: int
     round_ms: int
     certificate: dict[str, Any]
+    # The first release sends none of these.
+    release: str | None = None
+    role: str = "validator"
+    set_number: int = 0
+    halted: bool | None = None
+    recovery_target: int | None = None
+    may_stop: bool | None = None
+
+
+class Validator(msgspec.Struct, frozen=True):
+    """`key` is hexadecimal, and `certificate` is PEM."""
+
+    name: str
+    stake: int
+    address: str
+    key: str
+    certificate: str
+
+
+class ValidatorSet(msgspec.Struct, frozen=True):
+    """`height` and `hash` are of the block that put it in force: for set 0, they are 0 and the chain's id."""
+
+    number: int
+    height: int
+    hash: str
+    validators: list[Validator]
 
 
 class _Receipts(msgspec.Struct):
     receipts: list[Receipt]
+
+
+class _Peers(msgspec.Struct):
+    peers: list[dict[str, Any]]
 
 
 class _Problem(msgspec.Struct):
@@ -70,15 +120,41 @@ class NotFinalError(NodeError):
 
 
 class Client:
-    """A node that cannot be reached, or that breaks off, raises `OSError`."""
+    """It keeps its connections open, and can serve many threads.
 
-    def __init__(self, url: str = "http://127.0.0.1:7700", *, token: str | None = None, timeout: float = 30):
-        """`timeout` is the seconds to wait for finality, up to 300."""
-        self._url = urlsplit(url)
-        if self._url.scheme not in ("http", "https") or not self._url.hostname:
-            raise ValueError(f"{url!r} is not a URL such as http://127.0.0.1:7700")
-        self._headers = {} if token is None else {"Authorization": f"Bearer {token}"}
+    A node that cannot be reached, or that breaks off, raises `OSError`. Given several nodes of one chain, it
+    stays with one until that fails, and raises only when it has tried them all.
+    """
+
+    def __init__(
+        self,
+        url: str | Sequence[str] = "http://127.0.0.1:7700",
+        *,
+        token: str | Mapping[str, str] | None = None,
+        timeout: float = 30,
+    ):
+        """`token` is for every node, or by URL. `timeout` is the seconds to wait at each node, up to 300."""
+        urls = [url] if isinstance(url, str) else list(url)
+        if not urls:
+            raise ValueError("give at least one URL, such as http://127.0.0.1:7700")
+        tokens = token if isinstance(token, Mapping) else dict.fromkeys(urls, token)
+        if strays := [one for one in tokens if one not in urls]:
+            raise ValueError(f"there is a token for {strays[0]!r}, which is not one of the URLs")
+        self._quiet_s = None if len(urls) == 1 else min(timeout, _QUIET_S)
+        self._nodes = [Endpoint(one, tokens.get(one), self._quiet_s) for one in urls]
+        self._current: int = 0
         self._timeout = timeout
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Close the connections that are not in use. A later call opens new ones."""
+        for node in self._nodes:
+            node.close()
 
     def submit(self, transaction: bytes, *, wait: bool = True) -> Receipt:
         """The same bytes land once, however often and wherever they are sent."""
@@ -90,58 +166,165 @@ class Client:
         body = msgspec.json.encode({"transactions": [memoryview(one) for one in transactions]})
         return self._call(_Receipts, f"/txs?wait={wait}&timeout={self._timeout}", body).receipts
 
+    def submit_change(self, change: bytes) -> ValidatorSet:
+        """Send a file that `snowray set sign` has signed. Returns the new set once the change is final."""
+        return self._call(ValidatorSet, f"/validators?timeout={self._timeout}", change)
+
     def lookup(self, id: str) -> Receipt | None:
-        """None if this node does not know the transaction."""
-        return self._find(Receipt, f"/tx/{quote(id, safe='')}")
+        """None if no node that answers knows the transaction."""
+        found = self._find(f"/tx/{quote(id, safe='')}")
+        return None if found is None else msgspec.json.decode(found, type=Receipt)
 
     def block(self, height: int) -> Block | None:
-        """None if this node does not have that height final."""
-        return self._find(Block, f"/blocks/{height}")
+        """None if no node that answers has that height final."""
+        found = self._find(f"/blocks/{height}")
+        return None if found is None else msgspec.json.decode(found, type=Block)
 
-    def blocks(self, start: int = 1) -> Iterator[Block]:
-        """Every final block from `start` on, without end. Raises `ConnectionError` when the node stops."""
-        with self._open(f"/blocks?from={start}", None, None) as response:
-            for line in response:
-                if not line.endswith(b"\n"):
-                    break
-                yield msgspec.json.decode(line, type=Block)
-        raise ConnectionError("the node ended the stream of blocks")
+    def proof(self, id: str, *, pin: int | None = None) -> bytes | None:
+        """A JSON document for `verify_proof`, or None if the transaction is not final.
+
+        With `pin`, it leads to the block at that height, and needs no signatures.
+        """
+        return self._proof(f"/tx/{quote(id, safe='')}", pin)
+
+    def block_proof(self, height: int, *, pin: int | None = None) -> bytes | None:
+        return self._proof(f"/blocks/{height}", pin)
+
+    def blocks(self, start: int = 1, to: int | None = None) -> Iterator[Block]:
+        """Every final block from `start` on, up to and including `to`, or else without end.
+
+        Raises `ConnectionError` when the node stops. With several nodes it goes on at the next instead.
+        """
+        place, last, errors = self._current, None, list[Exception]()
+        while to is None or max(start, 1) <= to:
+            try:
+                for block in self._stream(self._nodes[place], start, to):
+                    if last is not None and (block.height, block.parent) != (last.height + 1, last.hash):
+                        raise NodeError(
+                            409, f"the next block does not follow {last.height}: the chains differ"
+                        )
+                    last, start, errors = block, block.height + 1, []
+                    yield block
+                    if block.height == to:
+                        return
+                # The chain may be idle, or this node cut off from it.
+                errors = []
+            except (OSError, NodeError) as error:
+                errors.append(error)
+                if not _is_worth_another_node(error):
+                    raise
+                if len(errors) == len(self._nodes):
+                    raise max(errors, key=_weight) from None
+            place = (place + 1) % len(self._nodes)
 
     def status(self) -> Status:
         return self._call(Status, "/status")
 
-    def _find(self, kind: type[_Reply], path: str) -> _Reply | None:
+    def health(self) -> bool:
+        """Whether a node answers, and has no work that has waited long for finality."""
         try:
-            return self._call(kind, path)
+            self._ask("/health")
+        except (OSError, NotFinalError):
+            return False
+        return True
+
+    def validators(self) -> ValidatorSet:
+        return self._call(ValidatorSet, "/validators")
+
+    def peers(self) -> list[dict[str, Any]]:
+        return self._call(_Peers, "/peers").peers
+
+    def genesis(self) -> bytes:
+        """The node's genesis.json. To verify proofs, use a copy from a source that you trust."""
+        return self._ask("/genesis")
+
+    def _stream(self, node: Endpoint, start: int, to: int | None) -> Iterator[Block]:
+        """It ends without an error only if it has been quiet, and there is another node to try."""
+        with node.stream(
+            f"/blocks?from={start}" + ("" if to is None else f"&to={to}"), self._quiet_s
+        ) as lines:
+            if lines.status >= 300:
+                raise _error(Reply(lines.status, lines.reason, lines.read()))
+            try:
+                for line in lines:
+                    if not line.endswith(b"\n"):
+                        break
+                    yield msgspec.json.decode(line, type=Block)
+            except TimeoutError:
+                if self._quiet_s is None:
+                    raise
+                return
+        raise ConnectionError("the node ended the stream of blocks")
+
+    def _proof(self, path: str, pin: int | None) -> bytes | None:
+        query = f"timeout={self._timeout}" + ("" if pin is None else f"&pin={pin}")
+        return self._find(f"{path}/proof?{query}", waits=True)
+
+    def _find(self, path: str, *, waits: bool = False) -> bytes | None:
+        try:
+            return self._ask(path, waits=waits)
         except NodeError as error:
-            if error.status == 404:
+            if error.status == _UNKNOWN:
                 return None
             raise
 
     def _call(self, kind: type[_Reply], path: str, body: bytes | None = None) -> _Reply:
-        with self._open(path, body, self._timeout + (_GRACE_S if body is not None else 0)) as response:
-            return msgspec.json.decode(response.read(), type=kind)
+        return msgspec.json.decode(self._ask(path, body, waits=body is not None), type=kind)
 
-    @contextmanager
-    def _open(self, path: str, body: bytes | None, timeout: float | None) -> Iterator[HTTPResponse]:
-        kind = HTTPSConnection if self._url.scheme == "https" else HTTPConnection
-        connection = kind(self._url.netloc, timeout=timeout)
-        try:
-            method = "GET" if body is None else "POST"
-            connection.request(method, self._url.path.rstrip("/") + path, body, self._headers)
-            with connection.getresponse() as response:
-                if response.status >= 300:
-                    raise _error(response)
-                yield response
-        except HTTPException as error:
-            raise ConnectionError(f"the reply from {self._url.netloc} is not whole: {error!r}") from None
-        finally:
-            connection.close()
+    def _ask(self, path: str, body: bytes | None = None, *, waits: bool = False) -> bytes:
+        first, errors = self._current, list[Exception]()
+        for place in (*range(first, len(self._nodes)), *range(first)):
+            try:
+                reply = self._nodes[place].ask(path, body, self._timeout + (_GRACE_S if waits else 0))
+                if reply.status >= 300:
+                    raise _error(reply)
+            except (OSError, NodeError) as error:
+                if not _is_worth_another_node(error):
+                    raise
+                only_lacks_it = isinstance(error, NodeError) and error.status in (_UNKNOWN, _PRUNED)
+                if place == self._current and not only_lacks_it:
+                    self._current = (place + 1) % len(self._nodes)
+                errors.append(error)
+            else:
+                return reply.body
+        raise max(errors, key=_weight)
 
 
-def _error(response: HTTPResponse) -> NodeError:
+def _error(reply: Reply) -> NodeError:
     try:
-        message = msgspec.json.decode(response.read(), type=_Problem).error
-    except msgspec.DecodeError:
-        message = response.reason
-    return (NotFinalError if response.status in (503, 504) else NodeError)(response.status, message)
+        message = msgspec.json.decode(reply.body, type=_Problem).error
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        message = reply.reason
+    return (NotFinalError if reply.status in (503, 504) else NodeError)(reply.status, message)
+
+
+def _is_worth_another_node(error: Exception) -> bool:
+    return (
+        not isinstance(error, NodeError) or error.status >= 500 or error.status in (_UNKNOWN, _PRUNED, _BUSY)
+    )
+
+
+def _weight(error: Exception) -> int:
+    """Which of several nodes' errors to raise. That a transaction may still land matters most."""
+    if not isinstance(error, NodeError):
+        return 0
+    return 3 if isinstance(error, NotFinalError) else 1 if error.status == _UNKNOWN else 2
+
+
+def verify_proof(proof: bytes, genesis: bytes, *, pin: tuple[int, str] | None = None) -> Proven:
+    """Check a proof offline against the contents of genesis.json. Raises `ProofError` if it does not hold.
+
+    Compare the result's `id` or `hash` with what you asked about. `pin` is the height and hash of a block
+    that you know to be final: the proof must then hold even if the keys of all earlier sets were stolen.
+    """
+    from snowray.protocol.verifying import check_proof
+
+    pinned = None if pin is None else Pin(pin[0], pin[1].lower())
+    return check_proof(_first_set(genesis), parse_proof(proof), pinned)
+
+
+@lru_cache(1)
+def _first_set(genesis: bytes) -> "Committee":
+    from snowray.node.genesis import parse_genesis
+
+    return parse_genesis(genesis).committee

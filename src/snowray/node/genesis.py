@@ -123,7 +123,7 @@ def parse_genesis(text: bytes) -> Charter:
 
 def check_genesis(genesis: Genesis | OldGenesis) -> Charter:
     check_size(len(genesis.validators))
-    members = _members(genesis.validators)
+    members = members_of(genesis.validators)
     chain = _chain_id(genesis, members)
     if isinstance(genesis, OldGenesis):
         # A round had to fit one message and one sync. A slot must fit a census, the advice and a fetch.
@@ -131,13 +131,13 @@ def check_genesis(genesis: Genesis | OldGenesis) -> Charter:
         terms = Terms(chain, genesis.max_faulty, genesis.bits, False, 1000 * slot_ms, legacy=True)
     else:
         for member in members:
-            _check_fits(member)
+            check_fits(member)
         slot_ms = check_slot(genesis.slot_ms)
         terms = Terms(chain, genesis.max_faulty, genesis.bits, genesis.sampling, 1000 * slot_ms)
     return Charter(genesis, Committee(terms, 0, members))
 
 
-def _members(founders: Sequence[Founder]) -> list[Member]:
+def members_of(founders: Sequence[Founder]) -> list[Member]:
     members = []
     taken: dict[bytes | Address, str] = {}
     for founder in founders:
@@ -156,7 +156,7 @@ def _members(founders: Sequence[Founder]) -> list[Member]:
     return members
 
 
-def _check_fits(member: Member) -> None:
+def check_fits(member: Member) -> None:
     """A change of the set repeats every member that stays, so each must be within a message's limits."""
     try:
         msgspec.convert(msgspec.structs.astuple(member), Member)

@@ -22,6 +22,7 @@ from snowray.node.peers.roster import MAX_FOLLOWERS
 from snowray.node.poll_log import PollLog
 from snowray.node.store import StoreError
 from snowray.node.validator import Validator
+from snowray.node.validity.judge import open_judge
 from snowray.protocol.messages import MAX_VALIDATORS
 
 MAX_CLIENTS = 2048
@@ -67,8 +68,12 @@ async def running(
     home: Home, polls: BinaryIO | None = None, join: Address | None = None
 ) -> AsyncIterator[Validator]:
     """Serve peers and clients. On leaving, raises whatever stopped the validator."""
-    with home.config.clients.listen("clients") as clients, home.config.peers.listen("peers") as peers:
-        validator = Validator(home, None if polls is None else PollLog(polls, _recorded_k(home)))
+    with (
+        open_judge(home.config.validity, home.path) as judge,
+        home.config.clients.listen("clients") as clients,
+        home.config.peers.listen("peers") as peers,
+    ):
+        validator = Validator(home, None if polls is None else PollLog(polls, _recorded_k(home)), judge)
         files = _allow_files(len(validator.mesh.roster.contacts))
 
         def client_limit() -> int:

@@ -10,6 +10,7 @@ from snowray.node.home import Home
 from snowray.node.peers.mesh import Mesh
 from snowray.node.poll_log import PollLog
 from snowray.node.sets import Sets
+from snowray.node.validity.judge import Judge
 from snowray.node.waiters import Places, RefusedError, Waiter, fill_in
 from snowray.protocol.digests import Hashed
 from snowray.protocol.host import (
@@ -20,7 +21,6 @@ from snowray.protocol.host import (
     Sends,
     Submit,
     SubmitChange,
-    Validity,
     carry_out,
 )
 from snowray.protocol.machine import Machine
@@ -44,7 +44,7 @@ class Validator:
     After any failure the machine may be ahead of the disk, so it gets no input and sends nothing.
     """
 
-    def __init__(self, home: Home, poll_log: PollLog | None = None, validity: Validity | None = None) -> None:
+    def __init__(self, home: Home, poll_log: PollLog | None = None, judge: Judge | None = None) -> None:
         self.home = home
         self.height, self.hash = home.store.tip()
         """Of the last block that is final and on disk."""
@@ -62,7 +62,7 @@ class Validator:
             secrets.randbits,
             clock.now(),
             wall_offset=self._wall_offset,
-            validity=validity,
+            validity=judge,
         )
         self.sets = Sets(genesis, home.store)
         self._events: list[Event] = []
@@ -72,6 +72,7 @@ class Validator:
         self.may_stop: bool | None = None
         """Whether a validator that the last change removed is no longer needed. None for any other node."""
         self._poll_log = poll_log
+        self._judge = judge
         self._loop = asyncio.get_running_loop()
         self._requests: dict[Submit | SubmitChange, Waiter] = {}
         """Those that the machine has yet to answer."""
@@ -88,6 +89,10 @@ class Validator:
 
     async def submit(self, transactions: Mapping[bytes, bytes], wait_s: float) -> Places:
         """The places of those that are final within the wait. Raises `RefusedError`."""
+        if self._judge is not None:
+            # What is final keeps its receipt, whatever the function says now.
+            final = self.home.store.locate(list(transactions))
+            await self._judge.screen({id: one for id, one in transactions.items() if id not in final})
         return await self._request(Submit(transactions), Waiter(transactions, patient=wait_s > 0), wait_s)
 
     async def submit_change(self, change: Change) -> None:

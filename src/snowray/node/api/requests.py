@@ -50,13 +50,18 @@ def wait_seconds(request: web.Request) -> float:
     wait = request.query.get("wait", "true").lower()
     if wait not in ("true", "1", "false", "0"):
         raise HttpError(400, "wait is true or false")
+    timeout = timeout_seconds(request)
+    return timeout if wait in ("true", "1") else 0
+
+
+def timeout_seconds(request: web.Request) -> float:
     try:
         timeout = float(request.query.get("timeout", DEFAULT_TIMEOUT_S))
     except ValueError:
         timeout = 0
     if not 0 < timeout <= MAX_TIMEOUT_S:
         raise HttpError(400, f"timeout is a number of seconds, above 0 and at most {MAX_TIMEOUT_S}")
-    return timeout if wait in ("true", "1") else 0
+    return timeout
 
 
 async def read_body(request: web.Request, limit: int, what: str) -> bytes:

@@ -14,7 +14,9 @@ from aiohttp.http import HttpProcessingError
 
 from snowray.node.api.blocks import BlockRoutes
 from snowray.node.api.monitoring import MonitoringRoutes
+from snowray.node.api.proofs import ProofRoutes
 from snowray.node.api.requests import HttpError, json_response
+from snowray.node.api.sets import SetRoutes
 from snowray.node.api.transactions import TransactionRoutes
 from snowray.node.config import Config
 from snowray.node.store import StoreError
@@ -34,6 +36,8 @@ def routes(validator: Validator) -> list[web.RouteDef]:
     return [
         *TransactionRoutes(validator).routes,
         *BlockRoutes(validator).routes,
+        *ProofRoutes(validator).routes,
+        *SetRoutes(validator).routes,
         *MonitoringRoutes(validator).routes,
     ]
 

@@ -73,7 +73,7 @@ class TransactionRoutes:
             places = await self._validator.submit(by_id, wait_s)
         except RefusedError as refusal:
             if refusal.full:
-                raise HttpError(429, _FULL) from None
+                raise HttpError(429, str(refusal)) from None
             raise HttpError(422, f"{refusal}. Nothing of this request was taken") from None
         receipts = _receipts(ids, places)
         if len(places) == len(by_id):

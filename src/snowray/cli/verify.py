@@ -1,0 +1,67 @@
+"""`snowray verify`: check a proof of finality offline."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from snowray.cli.options import NO, OK, Json, show
+from snowray.errors import InputError
+
+
+def verify(
+    file: Annotated[
+        Path,
+        Parameter(
+            help="The reply to /tx/ID/proof or /blocks/HEIGHT/proof, or - for standard input.",
+            allow_leading_hyphen=True,
+        ),
+    ],
+    /,
+    *,
+    genesis: Annotated[Path, Parameter(help="The chain's genesis.json, from a source that you trust.")],
+    pin: Annotated[
+        str | None,
+        Parameter(help="HEIGHT:HASH of a block that you know is final. No earlier set is trusted."),
+    ] = None,
+    json: Json = False,
+) -> int:
+    """Check offline that a transaction or a block is final.
+
+    Exits 0 if the proof holds, and 1 if it is cut, altered, malformed or short of signatures.
+    """
+    from msgspec.structs import asdict
+
+    from snowray.node.genesis import parse_genesis
+    from snowray.node.home import GENESIS, read_file
+    from snowray.protocol.proofs import MAX_PROOF_BYTES, Pin, ProofError, parse_proof
+    from snowray.protocol.verifying import check_proof
+    from snowray.render.content import Report, Section, Severity, Verdict
+
+    pinned = None if pin is None else Pin(*_parse_pin(pin))
+    first = read_file(genesis / GENESIS if genesis.is_dir() else genesis, parse_genesis).committee
+    with sys.stdin.buffer if str(file) == "-" else file.open("rb") as source:
+        text = source.read(MAX_PROOF_BYTES + 1)
+    title = f"Chain {first.terms.chain.hex()[:12]}"
+    try:
+        proven = check_proof(first, parse_proof(text), pinned)
+    except ProofError as error:
+        report = Report(title, f"{error}.", [], Verdict(Severity.SERIOUS, "Not proven"))
+        show(report, {"valid": False, "error": str(error)}, json=json)
+        return NO
+    facts, answer = [f"Block {proven.hash}"], f"block {proven.height} is final."
+    if proven.id is not None:
+        facts.append(f"Transaction {proven.id}")
+        answer = f"the transaction is final, at height {proven.height} and index {proven.index}."
+    report = Report(title, answer, [Section("", facts)], Verdict(Severity.GOOD, "Proven"))
+    show(report, {"valid": True, **asdict(proven)}, json=json)
+    return OK
+
+
+def _parse_pin(text: str) -> tuple[int, str]:
+    found = re.fullmatch(r"([1-9][0-9]{0,17}):([0-9a-f]{64})", text.strip().lower())
+    if not found:
+        raise InputError(f"--pin takes HEIGHT:HASH, a height from 1 and 64 hexadecimal digits, not {text!r}")
+    return int(found[1]), found[2]

@@ -1,0 +1,106 @@
+"""The routes that prove a block or a transaction final."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+import msgspec
+from aiohttp import web
+
+from snowray.node.api.requests import HttpError, check_query, parse_height, parse_id, timeout_seconds
+from snowray.node.validator import Validator
+from snowray.protocol.host import WantAnchor
+from snowray.protocol.messages import Anchor
+from snowray.protocol.proofs import MAX_PROOF_BYTES, MAX_PROOF_CHANGES, MAX_PROOF_SIGNATURES, Proof
+from snowray.protocol.proving import Prover
+
+_ASK_AGAIN_S = 1
+_PIECE_BYTES = 64 * 1024
+_TOO_LARGE = "the changes of the set would take this proof over its limits. Ask for it with ?pin=HEIGHT"
+
+
+class ProofRoutes:
+    def __init__(self, validator: Validator) -> None:
+        self._validator = validator
+        self._prover = Prover(validator.home.charter.committee, validator.home.store)
+        self._changes = bytearray()
+        """The JSON of the changes that proofs have needed, with commas between. All replies share it."""
+        self._totals = [(0, 0)]
+        """For each set, the bytes of `_changes` that lead to it, and the signatures in them."""
+        self.routes = [
+            web.get("/tx/{id}/proof", self._prove_transaction),
+            web.get("/blocks/{height}/proof", self._prove_block),
+        ]
+
+    async def _prove_transaction(self, request: web.Request) -> web.Response:
+        id = parse_id(request.match_info["id"])
+        if (place := self._validator.home.store.locate([id]).get(id)) is None:
+            pending = id in self._validator.machine.pool
+            raise HttpError(
+                404, f"that transaction is {'not final yet' if pending else 'unknown to this node'}"
+            )
+        return await self._prove(request, *place)
+
+    async def _prove_block(self, request: web.Request) -> web.Response:
+        return await self._prove(request, self._final(request.match_info["height"]), None)
+
+    def _final(self, text: str) -> int:
+        height, tip = parse_height(text), self._validator.height
+        if not 1 <= height <= tip:
+            raise HttpError(404, f"no block {height}: heights start at 1, and this node is at {tip}")
+        return height
+
+    async def _prove(self, request: web.Request, height: int, index: int | None) -> web.Response:
+        check_query(request, "pin", "timeout")
+        wait_s = timeout_seconds(request)
+        if "pin" not in request.query:
+            proof = self._prover.sealed(height, index, await self._anchor(height, wait_s))
+            return await self._reply(proof, self._validator.sets.number_at(height))
+        if (pin := self._final(request.query["pin"])) < height:
+            raise HttpError(400, f"pin must be at least {height}, the height that is to be proven")
+        if (pinned := self._prover.pinned(height, index, pin)) is None:
+            raise HttpError(400, f"block {pin} is of version 1, so it proves no other. Pin a later block")
+        return await self._reply(pinned, 0)
+
+    async def _anchor(self, height: int, wait_s: float) -> Anchor:
+        """Signatures are gathered only after finality, so the newest blocks may have none yet."""
+        validator, deadline = self._validator, asyncio.get_running_loop().time() + wait_s
+        while (anchor := validator.machine.anchor(height)) is None:
+            if (left_s := deadline - asyncio.get_running_loop().time()) <= 0:
+                raise HttpError(
+                    504, f"block {height} is final, but too few validators signed it in {wait_s:g} s"
+                )
+            validator.give(WantAnchor(height))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(left_s, _ASK_AGAIN_S)):
+                    if not await validator.until(lambda: validator.machine.anchor(height)):
+                        raise HttpError(503, "the node is stopping")
+        return anchor
+
+    async def _reply(self, proof: Proof, set_number: int) -> web.Response:
+        if set_number > MAX_PROOF_CHANGES:
+            raise HttpError(422, _TOO_LARGE)
+        while len(self._totals) <= set_number and len(self._changes) <= MAX_PROOF_BYTES:
+            change = self._prover.succession(len(self._totals) - 1)
+            self._changes += (b"," if self._changes else b"") + msgspec.json.encode(change)
+            self._totals.append((len(self._changes), self._totals[-1][1] + len(change.signatures)))
+            await asyncio.sleep(0)
+        size, signatures = self._totals[min(set_number, len(self._totals) - 1)]
+        head, tail = msgspec.json.encode(proof).removesuffix(b"]}"), b"]}\n"
+        length = len(head) + size + len(tail)
+        if length > MAX_PROOF_BYTES or signatures + len(proof.signatures) > MAX_PROOF_SIGNATURES:
+            raise HttpError(422, _TOO_LARGE)
+        if size <= _PIECE_BYTES:
+            return web.Response(body=head + self._changes[:size] + tail, content_type="application/json")
+
+        async def pieces() -> AsyncIterator[bytes]:
+            """A slow reader of a large proof then holds no copy of it."""
+            yield head
+            for start in range(0, size, _PIECE_BYTES):
+                yield bytes(self._changes[start : min(start + _PIECE_BYTES, size)])
+                await asyncio.sleep(0)
+            yield tail
+
+        return web.Response(
+            body=pieces(), headers={"Content-Length": str(length)}, content_type="application/json"
+        )

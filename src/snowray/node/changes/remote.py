@@ -1,0 +1,82 @@
+"""What the steps of a change ask of a running node."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from snowray.client import Client, NodeError, NotFinalError, ValidatorSet
+from snowray.errors import InputError
+from snowray.node.changes.file import encode_change
+from snowray.node.config import parse_config
+from snowray.node.genesis import Founder, members_of, parse_genesis
+from snowray.node.home import read_file
+from snowray.protocol.committee import Committee
+from snowray.protocol.messages import Change
+
+TOKEN_VARIABLE = "SNOWRAY_TOKEN"
+
+
+class NotMadeError(Exception):
+    """The node refused the change, or did not have it final in time."""
+
+
+@contextmanager
+def connected(url: str, token_file: Path | None, timeout: float = 30) -> Iterator[Client]:
+    """Whatever goes wrong with the node becomes an `InputError`."""
+    token = _token(token_file)
+    try:
+        client = Client(url if "://" in url else f"http://{url}", token=token, timeout=timeout)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    try:
+        with client:
+            yield client
+    except NodeError as error:
+        if error.status == 401:
+            problem = "needs its token" if token is None else "does not take that token"
+            raise InputError(f"{url} {problem}. Set {TOKEN_VARIABLE}, or give --token-file") from None
+        advice = ". Is this a node's client address, and is the node upgraded?" * (error.status == 404)
+        raise InputError(f"{url} answered {error}{advice}") from None
+    except OSError as error:
+        raise InputError(f"no answer from {url}: {error.strerror or error}") from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise InputError(f"{url} is not a node's client address: {error}") from None
+
+
+def _token(file: Path | None) -> str | None:
+    if file is not None and file.suffix == ".toml":
+        return read_file(file, parse_config).token
+    text = os.environ.get(TOKEN_VARIABLE, "") if file is None else file.read_text("utf-8-sig", "replace")
+    token = text.strip()
+    if not (token.isascii() and token.isprintable()):
+        raise InputError(f"{file or TOKEN_VARIABLE} is not a token, which is one line of ASCII")
+    return token or None
+
+
+def set_in_force(client: Client) -> Committee:
+    found, terms = client.validators(), parse_genesis(client.genesis()).committee.terms
+    founders = [Founder(one.name, one.stake, one.address, one.certificate) for one in found.validators]
+    return Committee(terms, found.number, members_of(founders))
+
+
+def running_keys(client: Client, old: Committee) -> set[bytes]:
+    """Of the nodes that this one is linked to, and its own: it lists every member but itself."""
+    peers = {bytes.fromhex(peer["key"]): peer["connected"] for peer in client.peers() if peer["key"]}
+    return {key for key in (*peers, *old.keys) if peers.get(key, True)}
+
+
+def submit(client: Client, change: Change) -> ValidatorSet:
+    """A signer who is offline cannot always tell that it is no member, so such signatures are left out."""
+    found = client.validators()
+    keys = {bytes.fromhex(one.key) for one in found.validators}
+    change = replace(change, approvals=tuple(one for one in change.approvals if one.key in keys))
+    try:
+        return client.submit_change(encode_change(change))
+    except NodeError as error:
+        if isinstance(error, NotFinalError) or error.status in (409, 422):
+            raise NotMadeError(str(error).removeprefix(f"{error.status}: ")) from None
+        raise

@@ -1,0 +1,84 @@
+"""Approving a change with a node's key, and gathering approvals. None of it uses the network."""
+
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from snowray.errors import InputError
+from snowray.node.changes.file import fingerprint, parse_signed, update, with_approvals
+from snowray.node.genesis import parse_genesis
+from snowray.node.home import GENESIS, KEY, STORE, check_files, read_file
+from snowray.node.identity import parse_key
+from snowray.node.store import StoreError
+from snowray.node.store.database import VERSION, Tables, connect, version_of
+from snowray.node.store.errors import FAULTS
+from snowray.protocol.committee import Committee, Terms
+from snowray.protocol.digests import change_text
+from snowray.protocol.messages import Change, Signature
+from snowray.protocol.signing import Crypto
+
+
+class Signing(NamedTuple):
+    change: Change
+    terms: Terms
+    key: bytes
+    old: Committee | None
+    """The set that the change replaces, if the directory knows it."""
+    latest: int
+    """The number of the last set that the directory knows."""
+
+
+def sign(path: Path, directory: Path) -> Signing:
+    """The directory needs only its key and genesis. It takes no lock there, so the node may be running."""
+    check_files(directory, (KEY,))
+    genesis = read_file(directory / GENESIS, parse_genesis, " is damaged").committee
+    crypto = Crypto(read_file(directory / KEY, parse_key, " is damaged"))
+    old, latest = None, 0
+
+    def approve(change: Change) -> Change:
+        nonlocal old, latest
+        if change.chain != genesis.terms.chain:
+            raise InputError(
+                f"{path} is for chain {change.chain.hex()[:12]}, and {directory} belongs to chain "
+                f"{genesis.terms.chain.hex()[:12]}"
+            )
+        old, latest = _stored_set(directory, genesis, change.replaces)
+        if old is not None and crypto.key not in old.stakes:
+            raise InputError(
+                f"the key in {directory} is not in set {old.number}, whose validators approve this change"
+            )
+        return with_approvals(change, [Signature(crypto.key, crypto.sign(change_text(change)))])
+
+    change = update(path, approve)
+    return Signing(change, genesis.terms, crypto.key, old, latest)
+
+
+def _stored_set(directory: Path, genesis: Committee, number: int) -> tuple[Committee | None, int]:
+    """A directory whose store is absent or damaged can still sign, and knows only set 0."""
+    found, latest = None if number else genesis, 0
+    with suppress(StoreError, *FAULTS), closing(connect(directory / STORE, "ro")) as connection:
+        connection.execute("BEGIN")
+        if (
+            version_of(connection) == VERSION
+            and (tables := Tables(connection)).state.chain == genesis.terms.chain
+        ):
+            latest = len(heights := tables.changes())
+            if 0 < number <= latest and (change := tables.block(heights[number - 1]).change):
+                found = Committee(genesis.terms, number, change.members)
+    return found, latest
+
+
+def merge(path: Path, copies: Sequence[Path]) -> Change:
+    signed = {copy: read_file(copy, parse_signed) for copy in copies}
+
+    def gather(change: Change) -> Change:
+        for copy, other in signed.items():
+            if change_text(other) != change_text(change):
+                raise InputError(
+                    f"{copy} is another change than {path}: its fingerprint begins "
+                    f"{fingerprint(other)[:12]}, and not {fingerprint(change)[:12]}"
+                )
+        return with_approvals(change, (one for other in signed.values() for one in other.approvals))
+
+    return update(path, gather)

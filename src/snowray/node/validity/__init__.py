@@ -1,0 +1,1 @@
+"""The application's function that refuses transactions. It runs in other processes, with a time limit."""
