@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from snowray.design.lockstep.results import Result
+from snowray.design.sweep import timed
 from snowray.design.sweep.cells import lay_out
 from snowray.design.sweep.journal import open_journal
 from snowray.design.sweep.plan import read_plan
@@ -155,10 +157,9 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_table(spawn, snowray):
         1,
     )
     workers = {process.pid: process for process in (spawn(*worker), spawn(*worker))}
-    address = until(lambda: Path("scheduler.json").exists() and Path("scheduler.json").read_text())
-    sweeping = spawn(
-        "snowray", "sweep", "plan.toml", "--scheduler", address.split('"address": "')[1].split('"')[0]
-    )
+    written = until(lambda: Path("scheduler.json").exists() and Path("scheduler.json").read_text())
+    address = written.split('"address": "')[1].split('"')[0]
+    sweeping = spawn("snowray", "sweep", "plan.toml", "--scheduler", address)
     (held,) = until(lambda: [pid for share, pid in played() if share == "0.06"])
     workers[int(held)].kill()
     Path("gate").touch()
@@ -166,6 +167,10 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_table(spawn, snowray):
     assert len({pid for share, pid in played() if share == "0.06"} & set(map(str, workers))) == 2
     snowray("sweep", "plan.toml", "--out", "local.csv")
     assert rows() == rows("local.csv") != []
+    Path("wan.toml").write_text('rule = ["ray-async", "snowflake"]\nvalidators = 20\nfaulty = [0, 0.1]')
+    assert spawn("snowray", "sweep", "wan.toml", "--scheduler", address).wait(150) == 0
+    snowray("sweep", "wan.toml", "--out", "local-wan.csv")
+    assert rows("wan-results.csv") == rows("local-wan.csv") != []
 
 
 def test_values_that_do_not_go_together_are_skipped_with_the_reason(sweep):
@@ -224,7 +229,7 @@ def test_other_peoples_files_are_left_alone(sweep):
 
 
 def test_two_sweeps_cannot_share_a_journal(sweep):
-    with open_journal(Path("plan-results.sqlite")):
+    with open_journal(Path("plan-results.sqlite"), Result):
         assert "another sweep" in sweep(SMALL).err
 
 
@@ -237,4 +242,5 @@ def test_names_stay_text_in_the_table_and_the_page(sweep):
 
 @pytest.mark.parametrize("plan", sorted((EXAMPLES / "plans").iterdir()), ids=lambda path: path.name)
 def test_example_plans_are_sound(plan):
-    assert sum(cell.refusal is None for cell in lay_out(read_plan(plan))) >= 6
+    grid = read_plan(plan)
+    assert sum(cell.refusal is None for cell in (timed.lay_out if grid.is_wan else lay_out)(grid)) >= 6

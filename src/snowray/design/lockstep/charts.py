@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Lines = Mapping[str, Sequence[tuple[float | str, Result]]]
 """For each line's label, its results and where they stand on the x axis."""
 
-_MARKERS = "os^DvP*Xph"
+MARKERS = "os^DvP*Xph"
 _RED, _BLUE = "#c0392b", "#2166ac"
 
 
@@ -49,7 +49,7 @@ def rounds_by(lines: Lines, axis: str, *, limits: bool) -> "Figure":
     for i, (name, points) in enumerate(lines.items()):
         medians = [result.median_rounds or np.nan for _, result in points]
         plot.plot(
-            [x for x, _ in points], medians, marker=_MARKERS[i % 10], fillstyle="none", label=label(name)
+            [x for x, _ in points], medians, marker=MARKERS[i % 10], fillstyle="none", label=label(name)
         )
     results = [result for points in lines.values() for _, result in points]
     top = 2 * max(5, *(result.median_rounds or 0 for result in results))
@@ -97,7 +97,7 @@ def rates_by(lines: Lines, axis: str) -> "Figure":
     for plot, forks in zip(plots, (True, False), strict=True):
         for i, (name, points) in enumerate(lines.items()):
             rates, reach = _rates([result for _, result in points], forks)
-            places, marker = [x for x, _ in points], _MARKERS[i % 10]
+            places, marker = [x for x, _ in points], MARKERS[i % 10]
             plot.errorbar(places, rates, reach, marker=marker, fillstyle="none", capsize=3, label=label(name))
         plot.set(ylabel=f"Trials {'forked' if forks else 'undecided'} (%)", ylim=(-5, 105))
     plots[1].set_xlabel(axis)

@@ -1,8 +1,10 @@
 """A plan's grid as jobs, each checked before any is run."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from typing import Generic, TypeVar
 
 import msgspec
 
@@ -24,23 +26,28 @@ from snowray.errors import InputError
 from snowray.finality.certificate import NoCertificateError
 from snowray.finality.rules.base import RuleOptions
 
+AnyJob = TypeVar("AnyJob")
+
 
 @dataclass(frozen=True)
-class Cell:
+class Cell(Generic[AnyJob]):
     settings: Settings
     """As the plan gives them."""
-    job: Job
+    job: AnyJob
     key: str
     """A digest of all that the result depends on. It is stored, so its recipe must not change."""
     refusal: InputError | NoCertificateError | None
     """Why these values cannot be run together."""
 
 
-def lay_out(plan: Plan) -> list[Cell]:
+def lay_out(plan: Plan) -> list[Cell[Job]]:
+    return checked_cells(plan, _CellMaker(plan).cell)
+
+
+def checked_cells(plan: Plan, make: Callable[[Settings], Cell[AnyJob]]) -> list[Cell[AnyJob]]:
     """A grid may cross values that do not go together. A value that goes with none is an error."""
-    maker = _CellMaker(plan)
     try:
-        cells = [maker.cell(settings) for settings in plan.grid()]
+        cells = [make(settings) for settings in plan.grid()]
     except InputError as error:
         raise InputError(f"{plan.path}: {error}") from None
     sound = {pair for c in cells if not isinstance(c.refusal, InputError) for pair in c.settings.items()}
@@ -52,7 +59,7 @@ def lay_out(plan: Plan) -> list[Cell]:
     return cells
 
 
-def _digest(value: object) -> str:
+def digest(value: object) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
 
 
@@ -63,13 +70,13 @@ class _CellMaker:
         self._folder = plan.path.parent.resolve()
         self._sets = plan.validator_sets
         self._stakes = {origin: found.stakes for origin, found in self._sets.items()}
-        self._digests = {origin: _digest(stakes) for origin, stakes in self._stakes.items()}
+        self._digests = {origin: digest(stakes) for origin, stakes in self._stakes.items()}
         self._places = cache(self._find_places)
         self._options = cache(self._make_options)
-        self._source = cache(lambda name: _digest(plugin_source(name)))
+        self._source = cache(lambda name: digest(plugin_source(name)))
         self._uncertified: dict[tuple[str, RuleOptions], NoCertificateError] = {}
 
-    def cell(self, settings: Settings) -> Cell:
+    def cell(self, settings: Settings) -> Cell[Job]:
         given = DEFAULTS | located(settings, self._folder)
         origin = (DEFAULTS | settings)["validators"], given["subnet"]
         job = Job(
@@ -81,7 +88,7 @@ class _CellMaker:
         # Defaults are left out, so that an option added in a later release changes no key.
         chosen = {key: value for key, value in settings.items() if value != DEFAULTS[key]}
         sources = self._source(job.rule), self._source(job.adversary)
-        key = _digest([chosen, self._digests[origin], job.places.faulty, job.places.inactive, sources])
+        key = digest([chosen, self._digests[origin], job.places.faulty, job.places.inactive, sources])
         return Cell(settings, job, key, self._refusal(job))
 
     def _refusal(self, job: Job) -> InputError | NoCertificateError | None:

@@ -4,38 +4,41 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import msgspec
 
-from snowray.design.lockstep.results import Result
 from snowray.errors import InputError
 
 VERSION = 1
 _APPLICATION = int.from_bytes(b"SRsw")
 
+AnyResult = TypeVar("AnyResult", bound=msgspec.Struct)
 
-class Journal:
-    def __init__(self, database: sqlite3.Connection) -> None:
+
+class Journal(Generic[AnyResult]):
+    def __init__(self, database: sqlite3.Connection, kind: type[AnyResult]) -> None:
         self._database = database
+        self._kind = kind
 
-    def find(self, key: str) -> Result | None:
+    def find(self, key: str) -> AnyResult | None:
         row = self._database.execute("SELECT result FROM cells WHERE key = ?", (key,)).fetchone()
-        return msgspec.json.decode(row[0], type=Result) if row else None
+        return msgspec.json.decode(row[0], type=self._kind) if row else None
 
-    def add(self, key: str, result: Result) -> None:
+    def add(self, key: str, result: AnyResult) -> None:
         stored = msgspec.json.encode(result).decode()
         self._database.execute("INSERT OR IGNORE INTO cells VALUES (?, ?)", (key, stored))
 
 
 @contextmanager
-def open_journal(path: Path) -> Iterator[Journal]:
+def open_journal(path: Path, kind: type[AnyResult]) -> Iterator[Journal[AnyResult]]:
     """Open or create it, and keep other sweeps out until it is closed."""
     try:
         with closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as database:
             database.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
             _check_or_create(database, path)
             database.execute("COMMIT")
-            yield Journal(database)
+            yield Journal(database, kind)
     except (sqlite3.Error, msgspec.DecodeError) as error:
         busy = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
         problem = "another sweep is using it" if busy else f"cannot keep a sweep's progress here: {error}"

@@ -1,4 +1,4 @@
-"""A sweep's plan: a TOML file of `simulate` options, in which each list is an axis of the grid."""
+"""A sweep's plan: a TOML file of `simulate`'s or `wan`'s options, in which each list is an axis."""
 
 import math
 import os
@@ -15,6 +15,9 @@ import msgspec
 from snowray.design.flags import RULE_FLAGS, check_model
 from snowray.design.lockstep.scenario import Scenario
 from snowray.design.plugins import plugin_file
+from snowray.design.wan import scenario as timed
+from snowray.design.wan.job import RAY_ASYNC
+from snowray.design.wan.settings import LIST_FLAGS, OPTION_FLAGS, refuse_rounds
 from snowray.errors import InputError
 from snowray.finality.parameters import DEFAULT_VALIDATORS
 from snowray.finality.rules.base import RuleOptions
@@ -27,7 +30,7 @@ MAX_CELLS = 100_000
 MAX_BYTES = 1_000_000
 
 Settings = dict[str, Any]
-"""Values by the names of `simulate`'s options, spelled with underscores."""
+"""Values by the names of options, spelled with underscores."""
 Origin = tuple[int | str, str | None]
 """The values of `validators` and `subnet`, which together name a validator set."""
 
@@ -48,6 +51,14 @@ _TYPES = {
     "subnet": str,
     "faulty_id": tuple[str | int, ...],
 }
+WAN_DEFAULTS: Settings = {
+    "rule": RAY_ASYNC,
+    "validators": DEFAULT_VALIDATORS,
+    "subnet": None,
+    **{name: RULE_DEFAULTS[name] for name in OPTION_FLAGS},
+    **{f.name: f.default for f in fields(timed.Scenario)},
+}
+_WAN_TYPES = _TYPES | get_type_hints(timed.Scenario) | {"faulty_id": _TYPES["faulty_id"]}
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,7 @@ class Plan:
     """For each key that the file gives, in its order, one value or several."""
     validator_sets: Mapping[Origin, ValidatorSet]
     """Every set that the grid names."""
+    is_wan: bool
 
     @property
     def axes(self) -> list[str]:
@@ -87,8 +99,9 @@ def located(settings: Settings, folder: Path) -> Settings:
     for key in ("rule", "adversary"):
         if plugin_file(settings.get(key) or ""):
             moved[key] = str(folder / settings[key])
-    if (beside := folder / str(settings.get("validators", ""))).is_file():
-        moved["validators"] = os.path.normpath(beside)
+    for key in ("validators", "regions"):
+        if (beside := folder / str(settings.get(key, ""))).is_file():
+            moved[key] = os.path.normpath(beside)
     return moved
 
 
@@ -96,7 +109,8 @@ def read_plan(path: Path, validators: ValidatorSource | None = None) -> Plan:
     """The plan and the validator sets that it names. `validators` stands in for its key of that name."""
     stored = read_small(path, MAX_BYTES, "a plan")
     try:
-        values = _values(tomllib.loads(stored.decode("utf-8-sig")))
+        table = tomllib.loads(stored.decode("utf-8-sig"))
+        values = _values(table, is_wan := _is_wan(table))
     except (InputError, ValueError) as error:
         raise InputError(f"{path}: {error}") from None
     except RecursionError:
@@ -112,7 +126,7 @@ def read_plan(path: Path, validators: ValidatorSource | None = None) -> Plan:
             sets[name, subnet] = read_validators(source if validators is None else validators, subnet)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-    return Plan(path, values, sets)
+    return Plan(path, values, sets, is_wan)
 
 
 def _label(validators: ValidatorSource) -> int | str:
@@ -122,21 +136,40 @@ def _label(validators: ValidatorSource) -> int | str:
     return str(validators) if isinstance(validators, str | Path) else "given in Python"
 
 
-def _values(table: dict[str, Any]) -> dict[str, list[Any]]:
+def _key(typed: str) -> str:
+    return typed.lower().strip("- ").replace("-", "_").replace(" ", "_")
+
+
+def _is_wan(table: dict[str, Any]) -> bool:
+    """A plan that does not say is for `wan` if it names ray-async, or a key that only `wan` has."""
+    given = {_key(typed): value for typed, value in table.items()}
+    if "command" in given:
+        if given["command"] not in ("simulate", "wan"):
+            raise InputError(f'command must be "simulate" or "wan", not {quoted(str(given["command"]))}')
+        return bool(given["command"] == "wan")
+    rules = given["rule"] if isinstance(given.get("rule"), list) else [given.get("rule")]
+    return RAY_ASYNC in rules or any(key in WAN_DEFAULTS and key not in DEFAULTS for key in given)
+
+
+def _values(table: dict[str, Any], is_wan: bool) -> dict[str, list[Any]]:
     values: dict[str, list[Any]] = {}
     for typed, given in table.items():
-        key = typed.lower().strip("- ").replace("-", "_").replace(" ", "_")
+        key = _key(typed)
         if isinstance(given, dict):
             raise InputError(f"a plan has no sections: remove {quoted(f'[{typed}]')} and keep its keys")
         if key == "version":
             if given != VERSION:
                 raise InputError(f"this release reads plans of version {VERSION}, not {given!r}")
-        elif key not in DEFAULTS:
-            raise _unknown(typed, key)
+        elif key == "command":
+            continue
+        elif is_wan and key in ("model", "horizon"):
+            refuse_rounds({key: given})
+        elif key not in (WAN_DEFAULTS if is_wan else DEFAULTS):
+            raise _unknown(typed, key, is_wan)
         elif key in values:
             raise InputError(f"{flag(key)} is given twice")
         else:
-            values[key] = _axis(key, given)
+            values[key] = _axis(key, given, (_WAN_TYPES if is_wan else _TYPES)[key])
     if not values:
         raise InputError('the plan is empty. Give options of simulate, such as rule = ["ray", "snowball"]')
     if (cells := math.prod(map(len, values.values()))) > MAX_CELLS:
@@ -144,26 +177,29 @@ def _values(table: dict[str, Any]) -> dict[str, list[Any]]:
     return values
 
 
-def _unknown(typed: str, key: str) -> InputError:
-    near = get_close_matches(key[:100], DEFAULTS, 1)
-    hint = f"Did you mean {flag(near[0])}?" if near else f"The keys are {', '.join(map(flag, DEFAULTS))}."
+def _unknown(typed: str, key: str, is_wan: bool) -> InputError:
+    keys, command, other = (WAN_DEFAULTS, "wan", "simulate") if is_wan else (DEFAULTS, "simulate", "wan")
+    if key in DEFAULTS or key in WAN_DEFAULTS:
+        return InputError(f"{flag(key)} is an option of {other}, and this plan is for {command}")
+    near = get_close_matches(key[:100], DEFAULTS | WAN_DEFAULTS, 1)
+    hint = f"Did you mean {flag(near[0])}?" if near else f"The keys are {', '.join(map(flag, keys))}."
     return InputError(f"there is no key {quoted(typed)}. {hint}")
 
 
-def _axis(key: str, given: object) -> list[Any]:
-    """`faulty-id` is itself a list, so only a list of lists makes it an axis."""
+def _axis(key: str, given: object, kind: Any) -> list[Any]:
+    """A repeatable flag, such as `faulty-id`, is itself a list, so only a list of lists makes it an axis."""
     listed = given if isinstance(given, list) else [given]
     if not listed:
         raise InputError(f"{flag(key)} is an empty list")
-    if key == "faulty_id" and not isinstance(listed[0], list):
+    if key in LIST_FLAGS and not isinstance(listed[0], list):
         listed = [listed]
     values = []
     for one in listed:
         if key == "model":
             check_model("sweep", one)
         try:
-            value = msgspec.convert(one, _TYPES[key], strict=isinstance(one, bool))
+            value = msgspec.convert(one, kind, strict=isinstance(one, bool))
         except msgspec.ValidationError as error:
             raise InputError(f"{flag(key)} cannot be {quoted(str(one))}: {error}") from None
-        values.append(tuple(map(str, value)) if key == "faulty_id" else value)
+        values.append(tuple(map(str, value)) if key in LIST_FLAGS else value)
     return list(dict.fromkeys(values))

@@ -3,34 +3,39 @@
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
+from typing import Generic
 
 from snowray.design.lockstep.engine import Progress
-from snowray.design.lockstep.results import Result
-from snowray.design.sweep.cells import Cell
-from snowray.design.sweep.journal import Journal
+from snowray.design.sweep.cells import AnyJob, Cell
+from snowray.design.sweep.journal import AnyResult, Journal
 from snowray.design.sweep.plan import spelled
 from snowray.design.sweep.workers import Workers
 from snowray.errors import InputError
 
 
 @dataclass(frozen=True)
-class Outcome:
-    cell: Cell
-    result: Result | None
+class Outcome(Generic[AnyJob, AnyResult]):
+    cell: Cell[AnyJob]
+    result: AnyResult | None
     """None for a cell that was refused, or has not been played yet."""
 
 
-def outcomes(cells: Sequence[Cell], journal: Journal) -> list[Outcome]:
+def outcomes(cells: Sequence[Cell[AnyJob]], journal: Journal[AnyResult]) -> list[Outcome[AnyJob, AnyResult]]:
     return [Outcome(cell, None if cell.refusal else journal.find(cell.key)) for cell in cells]
 
 
-def unplayed(cells: Sequence[Cell], journal: Journal) -> list[Cell]:
+def unplayed(cells: Sequence[Cell[AnyJob]], journal: Journal[AnyResult]) -> list[Cell[AnyJob]]:
     return [one.cell for one in outcomes(cells, journal) if not (one.result or one.cell.refusal)]
 
 
-def play_cells(cells: Sequence[Cell], workers: Workers, journal: Journal, progress: Progress) -> None:
+def play_cells(
+    cells: Sequence[Cell[AnyJob]],
+    workers: Workers[AnyJob, AnyResult],
+    journal: Journal[AnyResult],
+    progress: Progress,
+) -> None:
     waiting = list(reversed(cells))
-    playing: dict[Future[Result], Cell] = {}
+    playing: dict[Future[AnyResult], Cell[AnyJob]] = {}
     try:
         while waiting or playing:
             progress(len(cells) - len(waiting) - len(playing), len(cells))
@@ -46,7 +51,7 @@ def play_cells(cells: Sequence[Cell], workers: Workers, journal: Journal, progre
                 journal.add(cell.key, future.result())
 
 
-def _result(future: Future[Result], cell: Cell) -> Result:
+def _result(future: Future[AnyResult], cell: Cell[AnyJob]) -> AnyResult:
     try:
         return future.result()
     except InputError as error:

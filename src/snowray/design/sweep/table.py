@@ -3,11 +3,11 @@
 import csv
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
-from snowray.design.lockstep.results import Result
-from snowray.design.sweep.plan import DEFAULTS, Settings, shown
+from snowray.design.sweep.plan import Settings, shown
 from snowray.design.sweep.play import Outcome
 from snowray.errors import InputError
 from snowray.render.paths import check_folder_of
@@ -15,20 +15,16 @@ from snowray.render.paths import check_folder_of
 VERSION = 1
 _LAST_COLUMN = "format_version"
 _INTERVALS = {"fork_interval": "fork_rate", "undecided_interval": "stall_rate"}
-_MEASURES = [
-    column
-    for name in Result.__struct_fields__
-    for column in ([f"{_INTERVALS[name]}_low", f"{_INTERVALS[name]}_high"] if name in _INTERVALS else [name])
-]
-_COLUMNS = list(dict.fromkeys([*DEFAULTS, *_MEASURES, "skipped", _LAST_COLUMN]))
+_NOT_IN_A_CELL = ("percentiles_ms", "recoveries")
+"""Lists that only the JSON has."""
 
 
-def record(outcome: Outcome) -> Settings:
+def record(outcome: Outcome[Any, Any], defaults: Settings) -> Settings:
     """An option that the plan leaves open shows the value that the run took."""
     measured = msgspec.structs.asdict(outcome.result) if outcome.result else {}
     skipped = str(outcome.cell.refusal) if outcome.cell.refusal else None
     given = {key: shown(v) if isinstance(v, str) else v for key, v in outcome.cell.settings.items()}
-    return DEFAULTS | measured | given | {"skipped": skipped}
+    return defaults | measured | given | {"skipped": skipped}
 
 
 def check_table_path(path: Path) -> None:
@@ -42,18 +38,30 @@ def check_table_path(path: Path) -> None:
             raise InputError(f"{path} exists and is not a sweep's table. Choose another --out")
 
 
-def write_table(outcomes: Sequence[Outcome], path: Path) -> None:
-    """The file is replaced whole, so that a reader never sees half of it."""
+def write_table(
+    outcomes: Sequence[Outcome[Any, Any]], defaults: Settings, kind: type[msgspec.Struct], path: Path
+) -> None:
+    """The file is replaced whole, so that a reader never sees half of it. `kind` is the results' class."""
+    measures = [
+        column
+        for name in kind.__struct_fields__
+        if name not in _NOT_IN_A_CELL
+        for column in (
+            [f"{_INTERVALS[name]}_low", f"{_INTERVALS[name]}_high"] if name in _INTERVALS else [name]
+        )
+    ]
+    columns = list(dict.fromkeys([*defaults, *measures, "skipped", _LAST_COLUMN]))
     draft = path.with_name(f".{path.name}.part")
     with draft.open("w", encoding="utf-8", newline="") as file:
-        table = csv.DictWriter(file, _COLUMNS)
+        table = csv.DictWriter(file, columns)
         table.writeheader()
-        table.writerows(_row(outcome) for outcome in outcomes if outcome.result or outcome.cell.refusal)
+        table.writerows(_row(record(one, defaults)) for one in outcomes if one.result or one.cell.refusal)
     draft.replace(path)
 
 
-def _row(outcome: Outcome) -> Settings:
-    row: Settings = record(outcome) | {_LAST_COLUMN: VERSION}
+def _row(fields: Settings) -> Settings:
+    row: Settings = {key: value for key, value in fields.items() if key not in _NOT_IN_A_CELL}
+    row[_LAST_COLUMN] = VERSION
     for name, column in _INTERVALS.items():
         row[f"{column}_low"], row[f"{column}_high"] = row.pop(name, (None, None))
     return {

@@ -6,18 +6,21 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Generic
 
 from snowray.design.lockstep.engine import Progress, quietly
 from snowray.design.lockstep.lab import Experiment, Job
 from snowray.design.lockstep.results import Result
+from snowray.design.sweep.cells import AnyJob
+from snowray.design.sweep.journal import AnyResult
 from snowray.errors import InputError
 
 _CONNECT_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class Workers:
-    submit: Callable[[Job], Future[Result]]
+class Workers(Generic[AnyJob, AnyResult]):
+    submit: Callable[[AnyJob], Future[AnyResult]]
     room: Callable[[], int]
     """How many jobs to have out at once."""
 
@@ -27,7 +30,7 @@ def play(job: Job, threads: int = 1, progress: Progress = quietly) -> Result:
 
 
 @contextmanager
-def local_workers(threads: int, jobs: int) -> Iterator[Workers]:
+def local_workers(threads: int, jobs: int) -> Iterator[Workers[Job, Result]]:
     """The kernel runs without the interpreter's lock, so threads are as good as processes."""
     stopping = threading.Event()
 
@@ -44,7 +47,9 @@ def local_workers(threads: int, jobs: int) -> Iterator[Workers]:
 
 
 @contextmanager
-def dask_workers(address: str, warn: Callable[[str], None]) -> Iterator[Workers]:
+def dask_workers(
+    address: str, task: Callable[[AnyJob], AnyResult], warn: Callable[[str], None]
+) -> Iterator[Workers[AnyJob, AnyResult]]:
     """When a worker dies, the scheduler gives its cells to the others."""
     try:
         from distributed import Client, KilledWorker
@@ -62,7 +67,7 @@ def dask_workers(address: str, warn: Callable[[str], None]) -> Iterator[Workers]
             warn(f"the scheduler at {address} has no workers yet, so the sweep waits for one")
         executor = client.get_executor(pure=False)
         try:
-            yield Workers(lambda job: executor.submit(play, job), lambda: _room(client.nthreads()))
+            yield Workers(lambda job: executor.submit(task, job), lambda: _room(client.nthreads()))
         except CancelledError:
             raise InputError(f"lost the scheduler at {address}. Run the sweep again to go on") from None
         except (KilledWorker, ConnectionError, ImportError, RuntimeError) as error:

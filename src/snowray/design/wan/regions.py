@@ -1,6 +1,6 @@
 """Round trips between regions: the built-in ten, one figure for all, or a user's table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from snowray.design.wan.scenario import Scenario, microseconds
@@ -43,12 +43,6 @@ _WORLD = {
 WORLD = Regions(tuple(_WORLD), tuple(_WORLD.values()))
 
 
-def regions_of(scenario: Scenario) -> Regions:
-    if scenario.round_trip is not None:
-        return Regions(("",), ((scenario.round_trip,),))
-    return WORLD if scenario.regions is None else read_regions(scenario.regions)
-
-
 def read_regions(source: str) -> Regions:
     """A square table, whose rows may come in any order. Regions are in the order of its columns."""
     sheet = read_sheet(source, _REGION)
@@ -89,3 +83,9 @@ def _round_trip(source: str, cell: Row, decimal_mark: str | None) -> float:
     if not 0 <= digits <= MAX_ROUND_TRIP * 10**places:
         raise line_error(source, line, f"{where} must be from 0 to {MAX_ROUND_TRIP:,} ms, not {quoted(text)}")
     return float(digits / 10**places)
+
+
+def regions_of(scenario: Scenario, read: Callable[[str], Regions] = read_regions) -> Regions:
+    if scenario.round_trip is not None:
+        return Regions(("",), ((scenario.round_trip,),))
+    return WORLD if scenario.regions is None else read(scenario.regions)

@@ -66,6 +66,8 @@ class WanResult(msgspec.Struct, frozen=True, kw_only=True):
     undecided_interval: tuple[float, float]
     recoveries: tuple[Recovery, ...]
     """One for each outage and partition that has an end."""
+    recovery_ms: float | None
+    """The longest of their medians. None if there is none, or if one is never."""
     unreached: tuple[str, ...]
     """Faults that had no effect, because every trial was over before they began."""
     uncovered: str | None
@@ -127,6 +129,8 @@ class _Totals:
     def result(self) -> WanResult:
         job, trials, heights = self._job, len(self._heights), sum(self._heights)
         curve = percentiles(self._waits, self._never, range(101))
+        recoveries = tuple(self._recovery(fault, times) for fault, times in self._recoveries.items())
+        medians = [one.median_ms for one in recoveries if one.trials]
         return WanResult(
             rule=job.rule,
             adversary=job.adversary,
@@ -147,7 +151,8 @@ class _Totals:
             fork_interval=exact_interval(self._forks, trials),
             undecided=self._undecided,
             undecided_interval=exact_interval(self._undecided, trials),
-            recoveries=tuple(self._recovery(fault, times) for fault, times in self._recoveries.items()),
+            recoveries=recoveries,
+            recovery_ms=None if None in medians or not medians else max(one or 0.0 for one in medians),
             unreached=tuple(fault.name for fault in job.cast.faults if fault not in self._begun),
             uncovered=job.uncovered,
         )

@@ -28,6 +28,8 @@ class WanSimulation:
     """What `wan --json` prints, with one result for each rule in the order given."""
 
     results: list[WanResult]
+    conditions: dict[str, Any]
+    """The number of validators, and the value of each keyword about the network, its faults and the run."""
     seed: int
     notes: list[str]
     _jobs: Sequence[Job] = field(repr=False, compare=False)
@@ -39,9 +41,12 @@ class WanSimulation:
 
     def fields(self) -> dict[str, object]:
         """The object that `--json` prints."""
-        job = self._jobs[0]
-        conditions = {"validators": len(job.cast.stakes), **vars(job.scenario)}
-        return {"results": self.results, "conditions": conditions, "seed": self.seed, "notes": self.notes}
+        return {
+            "results": self.results,
+            "conditions": self.conditions,
+            "seed": self.seed,
+            "notes": self.notes,
+        }
 
     def report(self) -> Report:
         return wan_report(self._jobs, self.results, self._timelines, self.notes)
@@ -82,7 +87,8 @@ def wan(
         for result in results
         for fault in result.unreached
     ]
-    return WanSimulation(results, jobs[0].scenario.seed, notes, jobs, list(timelines.values()))
+    conditions = {"validators": len(jobs[0].cast.stakes), **vars(jobs[0].scenario)}
+    return WanSimulation(results, conditions, jobs[0].scenario.seed, notes, jobs, list(timelines.values()))
 
 
 def jobs_for(
@@ -100,4 +106,7 @@ def jobs_for(
     jobs = [Job(name, options, scenario, cast) for name in rules]
     for job in jobs:
         job.check()
-    return jobs, [*found.notes, *ignored(jobs)]
+    notes = [f"--{name.replace('_', '-')} is ignored: {why}." for name, why in ignored(jobs).items()]
+    if options.k is not None and len(jobs) > 1:
+        notes.append("--k is for snowflake alone. ray-async sizes each poll itself.")
+    return jobs, [*found.notes, *notes]

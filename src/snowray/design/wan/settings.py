@@ -42,14 +42,14 @@ def scenario_from(flags: Flags) -> Scenario:
     return scenario
 
 
-def ignored(jobs: Sequence[Job]) -> list[str]:
-    """A note for each changed flag that has no effect on these jobs, which differ only in their rule."""
+def ignored(jobs: Sequence[Job]) -> dict[str, str]:
+    """Each changed flag that has no effect on these jobs, with the reason. They differ only in rule."""
     job, rules = jobs[0], [job.rule for job in jobs]
     scenario = job.scenario
     changed = {name for name in OPTION_FLAGS if getattr(job.options, name) != getattr(RuleOptions, name)}
     changed |= {name for name in SCENARIO_FLAGS if getattr(scenario, name) != getattr(Scenario, name)}
     reasons = {
-        name: f"it is for --rule {rule}"
+        name: f"it is for the rule {rule}"
         for rule in _ONLY_FOR
         if rule not in rules
         for name in _ONLY_FOR[rule]
@@ -57,7 +57,7 @@ def ignored(jobs: Sequence[Job]) -> list[str]:
     if RAY_ASYNC not in rules and (
         scenario.faulty is not None or scenario.faulty_id or not scenario.adversary
     ):
-        reasons["max_faulty"] = f"it is for --rule {RAY_ASYNC}"
+        reasons["max_faulty"] = f"it is for the rule {RAY_ASYNC}"
     if len(job.cast.stakes) > CENSUS_LIMIT:
         reasons.setdefault("sampling", f"more than {CENSUS_LIMIT} validators sample anyway")
     if not (job.lies and job.adversary == "splitter"):
@@ -66,9 +66,4 @@ def ignored(jobs: Sequence[Job]) -> list[str]:
         reasons["notice"] = "no outage or partition begins during the run"
     if not job.cast.faulty:
         reasons["adversary"] = reasons["faulty_set"] = "no validator is faulty"
-    notes = [
-        f"--{name.replace('_', '-')} is ignored: {why}." for name, why in reasons.items() if name in changed
-    ]
-    if "k" in changed and len(set(rules)) > 1:
-        notes.append("--k is for snowflake alone. ray-async sizes each poll itself.")
-    return notes
+    return {name: why for name, why in reasons.items() if name in changed}

@@ -1,0 +1,81 @@
+"""Sweeps of `wan`."""
+
+import csv
+from pathlib import Path
+
+import pytest
+
+import snowray as library
+
+PLAN = 'rule = ["ray-async", "snowflake"]\nvalidators = 20\nround-trip = [20, 80]\n'
+
+
+@pytest.fixture
+def sweep(snowray, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(text, *flags):
+        Path("plan.toml").write_text(text, encoding="utf-8")
+        return snowray("sweep", "plan.toml", *flags)
+
+    return run
+
+
+def rows(path="plan-results.csv"):
+    return list(csv.DictReader(Path(path).read_text(encoding="utf-8").splitlines()))
+
+
+def test_each_cell_is_what_wan_gives_and_only_new_cells_are_played(sweep):
+    assert sweep(PLAN, "--plot", "grid.svg").status == 0
+    for row in rows():
+        (alone,) = library.wan(validators=20, rule=row["rule"], round_trip=float(row["round_trip"])).results
+        assert (float(row["median_ms"]), float(row["bytes"])) == (alone.median_ms, alone.bytes)
+        assert (row["kind"], row["format_version"]) == ("simulation", "1")
+    assert "<svg" in Path("grid.svg").read_text(encoding="utf-8")
+    assert "<svg" in Path("plan-results.html").read_text(encoding="utf-8")
+    more = sweep(PLAN.replace("80]", "80, 40]"), "--json").json
+    assert (more["resumed"], len(more["results"]), len(rows())) == (4, 6, 6)
+
+
+def test_a_changed_table_of_regions_is_played_again(sweep):
+    def median(trip):
+        Path("regions.csv").write_text(f"region,a\na,{trip}\n", encoding="utf-8")
+        found = sweep('rule = "snowflake"\nvalidators = 20\nregions = "regions.csv"', "--json").json
+        return found["results"][0]["median_ms"], found["resumed"]
+
+    assert [median(20), median(20), median(40)] == [(110, 0), (110, 1), (220, 0)]
+
+
+def test_faults_are_an_axis_and_a_cell_that_cannot_run_is_skipped(sweep):
+    ran = sweep('validators = [2, 10]\nround-trip = 50\nbeta = 5\noutage = [[], ["30%@0.1s-1s"]]')
+    assert "beta is ignored" in ran.out
+    assert [(bool(row["skipped"]), bool(row["recovery_ms"])) for row in rows()] == [
+        (False, False),
+        (True, False),
+        (False, False),
+        (False, True),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ('rule = ["ray-async", "ray"]\nvalidators = 5', "ray-async or snowflake, not 'ray'"),
+        ("round-trip = 50\nmax-rounds = 9", "max-rounds is an option of simulate, and this plan is for wan"),
+        ('command = "simulate"\nround-trip = 50', "round-trip is an option of wan"),
+        ('command = "wan"\nmodel = "timely"', "wan plays the model async"),
+        ('command = "audit"', "command must be"),
+        ("roundtrip = 50", "Did you mean round-trip?"),
+    ],
+)
+def test_a_plan_that_mixes_the_simulators_is_refused(sweep, text, said):
+    ran = sweep(text)
+    assert ran.status == 2
+    assert said in ran.err
+
+
+def test_a_sweep_in_lock_step_saves_its_plot_too(sweep):
+    plan = 'rule = "snowflake"\nvalidators = 50\nfaulty = [0, 0.1]\ntrials = 2'
+    assert "must end in" in sweep(plan, "--plot", "grid.gif").err
+    assert sweep(plan, "--plot", "grid.svg").status == 0
+    assert "<svg" in Path("grid.svg").read_text(encoding="utf-8")
