@@ -156,6 +156,9 @@ def test_bad_input_is_named(typed, line, named):
 
 def test_demo(typed):
     ran = typed("demo --plot demo.svg")
+    assert re.match(
+        r"ray-async beside Snowflake.*1,000 validators, 50 ms round trips +1\d\d ms +275 ms", ran.out, re.S
+    )
     assert re.search(r"ray +139 +3 +\d+ +\d+", ran.out)
     assert "<svg" in Path("demo.svg").read_text(encoding="utf-8")
 

@@ -13,15 +13,18 @@ def demo(
     plot: Annotated[Path, Parameter(help="Where the plot goes.")] = Path("snowray-demo.png"),
     json: Json = False,
 ) -> int:
-    """Compare the six rules on 1,000 validators, as a table and a plot."""
-    from snowray.design.lockstep.charts import rounds_against_dissent
+    """Time ray-async beside Snowflake, with a plot, and then compare six rules in lock step."""
     from snowray.design.lockstep.demo import DISSENT_LEVELS, compare_rules
+    from snowray.design.lockstep.engine import thread_count
     from snowray.design.lockstep.report import demo_report
+    from snowray.design.wan.demo import led_by_races, picture, racing
     from snowray.render.terminal import progress
 
     check_plot(plot)
-    with progress("simulating (the first run compiles the kernel)") as bar:
-        found = compare_rules(bar)
-    save_plot(rounds_against_dissent(found.results), plot)
-    show(demo_report(found.results, DISSENT_LEVELS, found.attacked, plot), found, json=json)
+    with racing(min(2, thread_count())) as finished, progress("simulating, for up to a minute") as bar:
+        found = compare_rules(lambda done, total: bar(done, total + 1))
+        races = finished()
+    save_plot(picture(races), plot)
+    rounds = demo_report(found.results, DISSENT_LEVELS, found.attacked)
+    show(led_by_races(races, rounds, plot), {"wan": races, **vars(found)}, json=json)
     return OK

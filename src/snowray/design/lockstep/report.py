@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 from snowray.design.lockstep import charts
 from snowray.design.lockstep.lab import Job
@@ -170,9 +169,7 @@ def no_forks(result: Result, who: str = "") -> str:
     )
 
 
-def demo_report(
-    curve: Sequence[Result], levels: Sequence[float], attacked: Sequence[Result], plot: Path
-) -> Report:
+def demo_report(curve: Sequence[Result], levels: Sequence[float], attacked: Sequence[Result]) -> Report:
     rows = []
     for hit in attacked:
         own = [result for result in curve if result.rule == hit.rule]
@@ -193,7 +190,7 @@ def demo_report(
         for r in attacked
     ]
     return Report(
-        "Six rules on 1,000 equal validators (simulation)",
+        "Six rules on 1,000 equal validators in lock step (simulation)",
         f"ray finalizes in {quiet.median_rounds} rounds when nobody dissents, and slows as dissent grows. "
         "In the timely model (lock step), and within the faulty stake that it is sized for, a decision is "
         "proven to fork with probability at most 2^-128. "
@@ -205,7 +202,7 @@ def demo_report(
                 [
                     Table(("Rule", "k", *map(percent, levels)), rows),
                     "ray and snowflake-plus are sized for 20% faulty stake and 128 bits. The others have "
-                    f"their published parameters, and no certificate. The plot is in {plot}.",
+                    "their published parameters, and no certificate.",
                 ],
             ),
             Section(
