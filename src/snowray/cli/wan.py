@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from snowray.cli.options import OK, Json, Page, Shared, check_page, check_plot, save_plot, show
 from snowray.design.wan.scenario import Scenario
-from snowray.finality.parameters import DEFAULT_HORIZON
+from snowray.finality.parameters import DEFAULT_HORIZON, DEFAULT_MAX_FAULTY
 
 
 @Parameter(name="*", group="Network and rule")
@@ -17,6 +17,9 @@ class _Shared(Shared):
     """The flags about rounds are still parsed, so that they are refused with a reason."""
 
     k: Annotated[int | None, Parameter(name="--k", help="snowflake: draws in a poll. Default: 20.")] = None
+    max_faulty: Annotated[float, Parameter(help="ray-async: the share of stake that may lie.")] = (
+        DEFAULT_MAX_FAULTY
+    )
     model: Annotated[Literal["timely", "any-delay", "async"], Parameter(show=False)] = "async"
     horizon: Annotated[int, Parameter(show=False)] = DEFAULT_HORIZON
 

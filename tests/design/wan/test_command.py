@@ -95,6 +95,7 @@ def test_the_faulty_fit_their_share_and_faults_hit_only_the_honest():
         ("--adversary contrarian", "balancer"),
         ("--max-faulty 0.5", "max-faulty must be"),
         ("--transactions 5000 --transaction-bytes 1000", "a block holds at most"),
+        ("--transactions 5000 --heights 9000", "GB of memory"),
         ("--heights 0", "heights must be"),
         ("--validators 20000", "at most 10,000"),
         ("--rule snowflake --beta 2", "concurrent-polls <= beta"),

@@ -148,5 +148,7 @@ def _answer(results: Sequence[WanResult]) -> str:
     for rule in dict.fromkeys(result.rule for result in results):
         if medians := [one.median_ms for one in results if one.rule == rule and one.median_ms is not None]:
             span = " to ".join(dict.fromkeys(map(duration, (min(medians), max(medians)))))
-            said.append(f"Where most validators finalized, {rule} took a median of {span}.")
+            said.append(f"{rule} took a median of {span}.")
+    if any(result.median_ms is None for result in results):
+        said.append("That leaves out the cells where most validators were undecided.")
     return " ".join(said)

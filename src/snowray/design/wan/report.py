@@ -13,8 +13,8 @@ from snowray.render.numbers import counted, down, percent_up
 RESULT_COLUMNS = ("Median", "99th percentile", "Messages", "Bytes", "Transactions/s", "Forks", "Undecided")
 COLUMNS_NOTE = (
     "Times run from a block's proposal to each honest validator's finality. Messages and bytes are what an "
-    "honest validator sends for one height, on average. Forks and undecided count trials. Every figure is a "
-    "simulation, and no proof."
+    "honest validator sends for one height, on average. Transactions/s is for blocks of the given size, one "
+    "after another. Forks and undecided count trials. Every figure is a simulation, and no proof."
 )
 
 

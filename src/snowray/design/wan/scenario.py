@@ -15,6 +15,9 @@ MAX_HEIGHTS = 100_000
 MAX_TRIALS = 100_000
 MAX_FAULTS = 100
 MAX_MS = 3_600_000
+MAX_CHAIN_BYTES = 4 * 10**9
+"""A run keeps its whole chain in memory."""
+_BYTES_TO_INDEX = 300
 MIN_TRANSACTION_BYTES = 8
 """Enough to make every transaction of a run different."""
 
@@ -54,8 +57,7 @@ class Scenario:
     hold_back
         How long the splitter controls the network after each of its proposals, in ms.
     outage
-        Validators that stop and later restart, as WHO@START-END, such as 30%@1s-5s. WHO is a share of stake,
-        or names of regions, validators or owners. Repeatable.
+        Validators that stop and restart, as WHO@START-END: 30%@1s-5s or Tokyo@1s-5s. Repeatable.
     partition
         Validators that are cut off from the rest, written like an outage: Sydney,Tokyo@500ms-4s. Repeatable.
     notice
@@ -73,7 +75,7 @@ class Scenario:
     trials
         Independent runs of the whole network.
     time_limit
-        A height that takes longer than this, in ms, is undecided. The time starts again when a fault ends.
+        Give up this long, in ms, after the last new final block or the end of the last fault.
     seed
         One seed always gives the same results.
     """
@@ -154,6 +156,11 @@ class Scenario:
             raise InputError(
                 f"{self.transactions:,} transactions of {self.transaction_bytes:,} bytes make {size:,} "
                 f"bytes, and a block holds at most {MAX_BLOCK_BYTES:,}"
+            )
+        if (self.heights or 1) * (size + _BYTES_TO_INDEX * self.transactions) > MAX_CHAIN_BYTES:
+            raise InputError(
+                f"{self.heights:,} such blocks would take over {MAX_CHAIN_BYTES // 10**9} GB of memory. "
+                "Lower heights, and raise trials"
             )
 
     def faulty_share(self, max_faulty: float) -> float:
