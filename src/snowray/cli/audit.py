@@ -7,9 +7,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from snowray.audit.model.defaults import DEFAULT_RISK
-from snowray.cli.options import NO, OK, Json, Page, Subnet, check_page, show
+from snowray.cli.options import NO, OK, SURVIVE_HELP, Json, Page, Subnet, check_page, show
 from snowray.cli.validators import DEFAULT_VALIDATOR_FLAGS, ValidatorFlags, Validators
-from snowray.inputs.outages import SURVIVE_HELP
 
 Configs = Annotated[
     list[Path] | None,

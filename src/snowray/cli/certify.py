@@ -5,8 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from snowray.cli.options import DEFAULT_SHARED, NO, OK, Json, Shared, show
-from snowray.inputs.outages import SURVIVE_HELP
+from snowray.cli.options import DEFAULT_SHARED, NO, OK, SURVIVE_HELP, Json, Shared, show
 
 
 def certify(

@@ -14,9 +14,7 @@ def node(
     *,
     join: Annotated[
         str | None,
-        Parameter(
-            help="For a newcomer or a follower: the peer address of a running node, as HOST:PORT."
-        ),
+        Parameter(help="For a newcomer or a follower: the peer address of a running node, as HOST:PORT."),
     ] = None,
     recover: Annotated[
         bool,

@@ -21,6 +21,10 @@ OK, NO, BAD_INPUT = 0, 1, 2
 
 command_line: ContextVar[list[str]] = ContextVar("command_line")
 
+SURVIVE_HELP = (
+    "An outage to survive: a number of the largest validators (2), a share of stake (20%), or a "
+    "validator's or owner's name. Repeatable."
+)
 Json = Annotated[bool, Parameter(help="Print one JSON object instead of the summary.")]
 Subnet = Annotated[
     str | None, Parameter(help="Which subnet's validators, from a node or a reply with several.")

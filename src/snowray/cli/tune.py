@@ -7,10 +7,9 @@ from cyclopts import Parameter
 
 from snowray.audit.model.defaults import DEFAULT_MAX_K, DEFAULT_RISK
 from snowray.cli.audit import NodeVersion, Risk, RoundTrip
-from snowray.cli.options import NO, OK, Json, Page, Subnet, check_page, show
+from snowray.cli.options import NO, OK, SURVIVE_HELP, Json, Page, Subnet, check_page, show
 from snowray.cli.validators import DEFAULT_VALIDATOR_FLAGS, ValidatorFlags, Validators
 from snowray.finality.parameters import DEFAULT_MAX_FAULTY
-from snowray.inputs.outages import SURVIVE_HELP
 
 
 def tune(

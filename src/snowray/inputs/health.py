@@ -25,6 +25,9 @@ TOLERANCE = 0.005
 
 _HEALTH_KEY = re.compile(r'"(percentConnected|disconnectedValidators)"\s*:|"healthy"\s*:\s*(true|false)')
 _LOG_RECORD = re.compile(r'\[\d\d-\d\d\|\d\d:|"msg"\s*:')
+_DISCONNECTED = re.compile(r"not connected to enough stake|connected to|required at least|networking|[\d.]+%")
+# A chain's check with no networking part, or the check that every chain has bootstrapped.
+_ABOUT_A_CHAIN = re.compile(r"\w{32,}|bootstrapped")
 _PRIMARY_CHAINS = ("P", "X", "C")
 _ONE_SUBNET = "Ask a validator of the subnet for its chains alone, at /ext/health?tag=SUBNET_ID"
 
@@ -97,7 +100,20 @@ class Health:
         marked = [
             replace(v, connected=v.id not in down and v.connected is not False) for v in found.validators
         ]
-        return replace(found, validators=marked, notes=notes)
+        return replace(found, validators=marked, notes=notes, untracked=False)
+
+    def failures(self, found: ValidatorSet, subnet: str | None = None) -> list[str]:
+        """The errors that may be this chain's, such as a stuck block. Who is disconnected is not one."""
+        fits = [_Fit.of(chain, found.validators) for chain in self._chains_of(subnet or found.subnet)]
+        ours = {fit.chain.name for fit in self._matching(fits)}
+        ours |= {fit.chain.name for fit in fits if fit.agrees and fit.chain.name not in _PRIMARY_CHAINS}
+        measured = {chain.name for chain in self.chains}
+        return [
+            f"In {self.source}, the check {quoted(name)} fails: {' '.join(error.split())[:300]}"
+            for name, error in self.failing.items()
+            if (name in ours and re.search(r"\w", _DISCONNECTED.sub("", error)))
+            or (name not in measured and _ABOUT_A_CHAIN.fullmatch(name))
+        ]
 
     def _chains_of(self, subnet: str | None) -> Sequence[ChainHealth]:
         """Those that may be the subnet's."""
@@ -168,11 +184,11 @@ def _misfit(fit: _Fit) -> str:
     )
 
 
-def read_health(path: str | Path) -> Health | None:
-    """None if the file is not a health reply. Only a regular file is opened, so a pipe loses nothing."""
-    if not Path(path).is_file() or Path(path).stat().st_size > MAX_BYTES:
+def read_health(path: str | Path, piped: bytes | None = None) -> Health | None:
+    """None if the file is not a health reply. `piped` is its content, if it could be read only once."""
+    if piped is None and Path(path).stat().st_size > MAX_BYTES:
         return None
-    content = read_small(path, MAX_BYTES, "a health reply")
+    content = read_small(path, MAX_BYTES, "a health reply") if piped is None else piped
     return parse_health(content.decode("utf-8-sig", "replace"), str(path))
 
 

@@ -11,6 +11,7 @@ from snowray.inputs.table import Column, plain_name
 from snowray.inputs.text import quoted, some
 
 MAX_DEPTH = 8
+_ABOUT_HEALTH = ("status", "health", "networking", "connectivity")
 _NOT_VALIDATORS = ("delegators", "delegations")
 
 
@@ -60,7 +61,7 @@ def find_validators(document: Any, source: str, subnet: str | None, stake: Colum
         if not isinstance(part.items, list | dict | None):
             raise InputError(f"{source}: expected a list of validators, and found {quote(part.items)}")
     if found.envelopes:
-        found.parts += _named_apart(found.envelopes[-1], found.parts)
+        found.parts += _named_apart(found.envelopes, found.parts)
     found.subnet = chosen or found.subnet
     return found
 
@@ -154,8 +155,16 @@ def _without_records(value: Any, envelopes: list[dict[str, Any]], stake: Column)
     return Found([Part(value)], envelopes)
 
 
-def _named_apart(envelope: dict[str, Any], parts: list[Part]) -> Iterator[Part]:
-    """Lists such as "offline": ["NodeID-A"], which have no stakes."""
-    for key, items in envelope.items():
-        if isinstance(items, list) and (mark := _mark(key)) and all(items is not p.items for p in parts):
-            yield Part(items, mark)
+def _named_apart(envelopes: list[dict[str, Any]], parts: list[Part]) -> Iterator[Part]:
+    """Lists such as "offline": ["NodeID-A"], which have no stakes. They may stand in a "status" object."""
+    known = {id(value) for value in (*envelopes, *(part.items for part in parts))}
+    beside = [
+        value for outer in envelopes for key, value in outer.items() if plain_name(key) in _ABOUT_HEALTH
+    ]
+    for holder in (*envelopes, *(value for value in beside if isinstance(value, dict))):
+        for key, items in holder.items():
+            if isinstance(items, list | dict) and id(items) not in known and (mark := _mark(key)):
+                known.add(id(items))
+                is_ticked = isinstance(items, dict) and all(type(tick) is bool for tick in items.values())
+                if is_ticked or isinstance(items, list):
+                    yield Part([node for node in items if not is_ticked or items[node]], mark)

@@ -4,6 +4,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import count, islice
 from math import lcm
 
@@ -43,7 +44,12 @@ class Entry(msgspec.Struct, gc=False):
     marks: tuple[Mark, ...] = ()
 
     def has(self, standing: Standing) -> bool:
-        return any(mark.standing is standing for mark in self.marks)
+        return standing in _standings(self.marks)
+
+
+@lru_cache(maxsize=4096)
+def _standings(marks: tuple[Mark, ...]) -> tuple[Standing, ...]:
+    return tuple(mark.standing for mark in marks)
 
 
 @dataclass
@@ -59,6 +65,7 @@ class Listing:
     paging: Paging = field(default_factory=Paging)
     total_weight: int | None = None
     """As the file states it."""
+    untracked: bool = False
 
 
 def assemble(listings: Sequence[Listing], subnet: str | None) -> ValidatorSet:
@@ -92,7 +99,7 @@ def assemble(listings: Sequence[Listing], subnet: str | None) -> ValidatorSet:
     validators = _validators(entries)
     if (total := listings[0].total_weight) is not None:
         validators += _unlisted(total * scale // listings[0].scale, listed, validators, source, notes)
-    return ValidatorSet(validators, notes, subnet)
+    return ValidatorSet(validators, notes, subnet, any(listing.untracked for listing in listings))
 
 
 def _whom(entries: Sequence[Entry]) -> str:
@@ -102,6 +109,9 @@ def _whom(entries: Sequence[Entry]) -> str:
 
 def _check_distinct(listings: Sequence[Listing]) -> None:
     """A node listed twice, or a page given twice, would count double. A mere name can repeat."""
+    names = {entry.name for listing in listings for entry in listing.entries}
+    if len(names) == sum(len(listing.entries) for listing in listings):
+        return
     seen: dict[tuple[str | None, str], tuple[Listing, Entry]] = {}
     for listing in listings:
         for entry in listing.entries:
@@ -141,7 +151,7 @@ def _notes_on_marks(entries: list[Entry]) -> Iterable[str]:
     marked: dict[Standing, list[Entry]] = defaultdict(list)
     reasons: dict[Standing, dict[str, None]] = defaultdict(dict)
     for entry in entries:
-        if not entry.marks:
+        if not entry.marks or _standings(entry.marks) == (Standing.CONNECTED,):
             continue
         outside = [mark for mark in entry.marks if mark.standing is Standing.OUTSIDE]
         for standing, reason in outside or entry.marks:
@@ -155,9 +165,10 @@ def _notes_on_marks(entries: list[Entry]) -> Iterable[str]:
 
 
 def _tell_apart(entries: list[Entry], notes: list[str]) -> None:
-    times = Counter(entry.name for entry in entries)
-    if len(times) == len(entries) and "" not in times:
+    names = {entry.name for entry in entries}
+    if len(names) == len(entries) and "" not in names:
         return
+    times = Counter(entry.name for entry in entries)
     # A node that left and came back keeps its plain id for the row that has stake.
     staked = Counter(entry.name for entry in entries if entry.stake)
     numbers: dict[str, int] = defaultdict(int)
@@ -179,20 +190,24 @@ def _tell_apart(entries: list[Entry], notes: list[str]) -> None:
 
 def _validators(entries: list[Entry]) -> list[Validator]:
     owners: dict[str, str] = {}
+    spellings: dict[str, str] = {}
     validators = []
     for entry in entries:
         name, owner = entry.name or "", entry.owner
-        if owner:
+        if owner and owner not in spellings:
             # Two spellings of one owner would hide how much stake it holds.
-            owner = owners.setdefault(loosely(owner), unicodedata.normalize("NFC", owner))
+            spellings[owner] = owners.setdefault(loosely(owner), unicodedata.normalize("NFC", owner))
         active, connected = not name.startswith(INACTIVE_NODE), None
         if entry.marks:
-            active = active and not entry.has(Standing.INACTIVE)
-            if entry.has(Standing.OFFLINE) or entry.has(Standing.UNKNOWN):
+            said = _standings(entry.marks)
+            active = active and Standing.INACTIVE not in said
+            if Standing.OFFLINE in said or Standing.UNKNOWN in said:
                 connected = False
-            elif entry.has(Standing.CONNECTED):
+            elif Standing.CONNECTED in said:
                 connected = True
-        validators.append(Validator(name, entry.stake, owner or None, active, connected))
+        validators.append(
+            Validator(name, entry.stake, spellings[owner] if owner else None, active, connected)
+        )
     return validators
 
 

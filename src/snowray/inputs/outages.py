@@ -12,11 +12,6 @@ from functools import cached_property
 from snowray.errors import InputError
 from snowray.inputs.validator_set import INACTIVE_NODE, EqualValidators, Validator, ValidatorSet
 
-SURVIVE_HELP = (
-    "An outage to survive: a number of the largest validators (2), a share of stake (20%), or a "
-    "validator's or owner's name. Repeatable."
-)
-
 _LARGEST = re.compile(r"(?:largest[:= ]?)?([0-9]{1,9})", re.IGNORECASE)
 _SHARE = re.compile(r"([0-9]{1,9}(?:\.[0-9]{0,18})?|\.[0-9]{1,18}) ?(%?)")
 _MAX_SUGGESTED = 5000

@@ -9,12 +9,14 @@ from snowray.finality.parameters import MAX_VALIDATORS
 from snowray.inputs.table import plain_name
 from snowray.inputs.text import some
 
-_ABOUT_PAGES = {"pagination", "paging", "pageinfo", "page", "meta", "metadata", "links"}
+_ABOUT_PAGES = {"pagination", "paging", "pageinfo", "page", "meta", "metadata", "links", "link"}
 _NEXT = {
     *("nextpagetoken", "nextkey", "next", "nextpage", "nextcursor", "nexttoken", "nexturl", "nextlink"),
     *("nextpageurl", "nextpageparams", "nextoffset", "continuationtoken", "cursor"),
+    *("nextpagecursor", "nextpagekey", "nextpagelink", "nextmarker", "odatanextlink", "lastevaluatedkey"),
 }
-_HAS_MORE = {"hasmore", "hasnext", "hasnextpage", "hasmorepages", "truncated", "istruncated"}
+_HAS_MORE = {"more", "hasmore", "hasnext", "hasnextpage", "hasmorepages", "truncated", "istruncated"}
+_IS_LAST = {"last", "islast", "islastpage", "lastpage"}
 _TOTAL = {"totalcount", "totalitems", "totalelements", "totalresults", "totalrecords", "totalvalidators"}
 _PAGES = {"totalpages", "pages", "pagecount", "lastpage", "page", "currentpage"}
 _PREVIOUS = {"previous", "prev", "prevpage", "previouspage", "haspreviouspage", "offset"}
@@ -37,6 +39,8 @@ def _members(envelopes: Iterable[dict[str, Any]]) -> Iterator[tuple[str, Any]]:
         for key, value in envelope.items():
             if isinstance(value, dict) and plain_name(key) in _ABOUT_PAGES:
                 yield from _members([value])
+            elif isinstance(value, list) and plain_name(key) == "links":
+                yield from ((str(link.get("rel")), link) for link in value if isinstance(link, dict))
             else:
                 yield key, value
 
@@ -52,6 +56,7 @@ def read_paging(envelopes: Iterable[dict[str, Any]], total_stake: object) -> Pag
     said = [member for member in said if not isinstance(member[2], list)]
     # Some APIs give a cursor on the last page too, and say apart whether it leads anywhere.
     verdicts = [(key, value) for key, name, value in said if name in _HAS_MORE]
+    verdicts += [(key, not value) for key, name, value in said if name in _IS_LAST and type(value) is bool]
     tokens = verdicts or [(key, value) for key, name, value in said if name in _NEXT]
     totals = (
         _whole(value)

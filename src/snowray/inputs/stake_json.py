@@ -1,7 +1,6 @@
 """Validator sets from JSON: the replies of nodes and explorers, and plain lists of stakes."""
 
 import re
-from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
 from math import lcm
@@ -19,7 +18,8 @@ from snowray.inputs.text import quoted, some
 
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 _MAX_DIGITS = 80
-_NESTED = 3
+_TOO_LARGE = 10**_MAX_DIGITS
+_NESTED = 6
 _MAX_SHAPES = 1000
 # Users' flags name validators by these keys, so they keep their lead over the order that tables have.
 _IDS_FIRST = ("nodeid", "id", "node", "validator", "validatorid", "name")
@@ -63,7 +63,7 @@ def read_listing(document: Any, source: str, subnet: str | None, columns: Column
     for part in found.parts:
         reader.read(part, is_main=part is found.parts[0])
     reader.check_keys()
-    reader.doubt_connections()
+    untracked = reader.doubt_connections()
     notes = [*found.notes, *reader.notes]
     scale = lcm(*{stake.denominator for stake in reader.stakes})
     if scale > 1:
@@ -74,7 +74,7 @@ def read_listing(document: Any, source: str, subnet: str | None, columns: Column
     total = found.envelopes[-1].get("totalWeight") if found.envelopes else None
     total_weight = None if total is None else int(_amount(total, source, "totalWeight") * scale)
     paging = read_paging(found.envelopes, sum(reader.stakes))
-    return Listing(source, "validator", reader.entries, notes, scale, paging, total_weight)
+    return Listing(source, "validator", reader.entries, notes, scale, paging, total_weight, untracked)
 
 
 def _stated_subnet(found: Found, subnet: Column) -> str | None:
@@ -85,6 +85,8 @@ def _stated_subnet(found: Found, subnet: Column) -> str | None:
 def _amount(value: Any, place: str, what: str) -> Amount:
     if isinstance(value, str) and value.isascii() and value.isdigit() and len(value) <= _MAX_DIGITS:
         return int(value)
+    if type(value) is int and 0 <= value < _TOO_LARGE:
+        return value
     if type(value) in (int, Fraction):
         number: Amount | Decimal = value
     elif isinstance(value, Decimal) or (isinstance(value, str) and _NUMBER.fullmatch(value.strip())):
@@ -94,20 +96,22 @@ def _amount(value: Any, place: str, what: str) -> Amount:
     if number < 0:
         raise InputError(f"{place}: the {what} is {number}, which is negative")
     too_fine = isinstance(number, Decimal) and abs(int(number.as_tuple().exponent)) > _MAX_DIGITS
-    if too_fine or number >= 10**_MAX_DIGITS:
+    if too_fine or number >= _TOO_LARGE:
         raise InputError(f"{place}: the {what} has more than {_MAX_DIGITS} digits")
     return int(number) if number == int(number) else Fraction(number)
 
 
-def _flatten(item: Fields, prefix: str = "", depth: int = 1) -> Iterator[tuple[str, Any]]:
+def _flatten(item: Fields, prefix: str = "", depth: int = 1) -> Fields:
     """Nested keys are joined by dots, as in description.moniker. An owner stands for its addresses."""
+    fields = {}
     for key, value in item.items():
         if not isinstance(value, dict) or depth == _NESTED:
-            yield prefix + key, value
+            fields[prefix + key] = value
         elif "addresses" in value:
-            yield prefix + key, value["addresses"]
+            fields[prefix + key] = value["addresses"]
         else:
-            yield from _flatten(value, f"{prefix}{key}.", depth + 1)
+            fields |= _flatten(value, f"{prefix}{key}.", depth + 1)
+    return fields
 
 
 def _text(value: Any) -> str:
@@ -165,7 +169,7 @@ class _Reader:
                 node, item = _text(item), {}
             elif not isinstance(item, dict):
                 item = {self._columns.stake.heading or "weight": item}
-            fields = dict(_flatten(item))
+            fields = _flatten(item)
             shape = self._shape(fields)
             node = self._name(fields, shape) if node is None else node
             entry = listed.get(node or "")
@@ -203,7 +207,11 @@ class _Reader:
 
     def _add(self, node: str | None, fields: Fields, shape: _Shape) -> Entry:
         position = len(self.entries) + 1
-        marks = shape.marker.marks(node or "", [_text(fields[key]) for key in shape.others])
+        marks = (
+            shape.marker.marks(node or "", [_text(fields[key]) for key in shape.others])
+            if shape.others
+            else ()
+        )
         owner, subnet = _first_text(fields, shape.owner), _first_text(fields, shape.subnet)
         entry = Entry(position, node, 0, owner or None, subnet or None, marks)
         place = f"{self._source}, validator {position}" + (f" ({node[:80]})" if node else "")
@@ -213,7 +221,9 @@ class _Reader:
         self.stakes.append(0 if key is None else self._voting_weight(key, fields, shape, place))
         self.entries.append(entry)
         # Every node tracks the Primary Network, whose validators alone have a delegation fee.
-        if _text(fields.get("uptime")).strip("0.") or "delegationFee" in fields:
+        if not self._is_tracked and (
+            "delegationFee" in fields or _text(fields.get("uptime", "")).strip("0.")
+        ):
             self._is_tracked = True
         return entry
 
@@ -244,21 +254,31 @@ class _Reader:
                 f"({some(sorted(self._stake_keys))}). Choose one with --stake-column"
             )
 
-    def doubt_connections(self) -> None:
-        """The P-Chain reports uptimes only for subnets that its node tracks, and `connected` for any."""
+    def doubt_connections(self) -> bool:
+        """Whether the reply's word that nobody is connected was set aside.
+
+        The P-Chain reports uptimes only for subnets that its node tracks, and `connected` for any.
+        """
         if self._is_tracked or not {"nodeID", "connected"} <= self._keys.keys():
-            return
+            return False
         about = [[m for m in entry.marks if m.reason.startswith("'connected'")] for entry in self.entries]
-        if all(mark.standing is not Standing.CONNECTED for marks in about for mark in marks):
+        standings = {mark.standing for marks in about for mark in marks}
+        # A list written by hand often marks only those that are down.
+        if standings == {Standing.OFFLINE} and (all(about) or "txID" in self._keys):
             self.notes.append(_UNTRACKED)
             for entry, marks in zip(self.entries, about, strict=True):
                 entry.marks = tuple(mark for mark in entry.marks if mark not in marks)
-        elif "txID" in self._keys:
+            return True
+        if "txID" in self._keys:
             self.notes.append(_NO_UPTIMES)
+        return False
 
 
 def _first_text(fields: Fields, keys: list[str]) -> str:
-    return next((text for key in keys if (text := _text(fields[key]))), "")
+    for key in keys:
+        if text := _text(fields[key]):
+            return text
+    return ""
 
 
 def _choose(column: Column, keys: list[str]) -> str:

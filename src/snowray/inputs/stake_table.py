@@ -49,6 +49,8 @@ def read_stake_table(source: str, columns: Columns, lines: Iterator[str] | None 
 
 def _whole_units(source: str, cells: list[tuple[int, str]], usual_mark: str | None) -> tuple[list[int], int]:
     """Every stake times 10^places, for the fewest places that make them all whole."""
+    if all(text.isascii() and text.isdigit() and len(text) <= MAX_DIGITS for _, text in cells):
+        return [int(text) for _, text in cells], 0
     numerals: list[Numeral] = []
     doubtful = []
     marks_seen = set()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from snowray.inputs.table import plain_name
 from snowray.inputs.text import quoted
 
 
-class Standing(Enum):
+class Standing(IntEnum):
     FINE = auto()
     CONNECTED = auto()
     OFFLINE = auto()
@@ -34,7 +34,7 @@ _WORDS = {
     word: standing
     for standing, words in {
         Standing.FINE: "active activeongoing bonded current validating enabled ok good valid",
-        Standing.CONNECTED: "connected online up healthy running reachable alive live",
+        Standing.CONNECTED: "connected online up healthy running reachable alive live responding responsive",
         Standing.OFFLINE: "offline disconnected down delinquent unreachable unhealthy unresponsive stopped "
         "dead crashed benched syncing bootstrapping maintenance notconnected",
         Standing.INACTIVE: "inactive disabled deactivated paused suspended notactive",
@@ -54,10 +54,18 @@ _WHEN_NOT = {
 }
 _STATUS = re.compile(
     r"(validation|validator|node|bond|bonding|connection|peer|health|current|l1)?(status|state)"
-    r"|health|connection|connectivity"
+    r"|health|connection|connectivity|liveness"
 )
 _TELLING = re.compile(r"status|state$|jail|delinq|offline|online|connect|active|bench|health|slashed")
-_ALARMS = {"offline", "disconnected", "down", "delinquent", "inactive", "jailed", "unreachable", "unbonded"}
+_ALARMS = {
+    *("offline", "disconnected", "down", "delinquent", "inactive", "jailed", "unreachable", "unbonded"),
+    *("dead", "stopped", "crashed", "unhealthy", "unresponsive", "deactivated", "benched"),
+}
+_FILLER = re.compile(r"^(is|node|validator|peer|currently)+|(now|node|validator|peer)$")
+_REMARKS = re.compile(r"(note|comment|remark|tag|label|flag|issue|alert|warning)s?|reason|error")
+_ENDED = re.compile(r"(deactivat|disabl|remov|exit)(e|ed|ion|al)?(at|on|time|timestamp|date)")
+_BALANCE = re.compile(r"(remainingbalance|balance)(remaining)?(in)?(n?avax)?")
+_CHAIN = re.compile(r"(subnet|l1|chain|blockchain|network)(id|name)?")
 _DELEGATIONS = {"delegated", "delegatedstake", "delegatedamount", "delegatedweight", "delegatorstake"}
 _COSMOS_STATUS = {"1": "unbonded", "2": "unbonding", "3": "bonded"}
 _ZERO = re.compile(r"(0+[.,]?0*|[.,]0+)([eE][-+]?\d+)? ?(%|n?AVAX)?", re.IGNORECASE)
@@ -80,12 +88,13 @@ class Marker:
         self._pays = bool(names & {"validationid", "nodeid"})
         self._has_places = bool(names & {"country", "city"})
         self._says_connected = bool(names & {"connected", "isconnected"})
+        self._chains: dict[str, str] = {}
         self._others = [(heading, self._kind(heading)) for heading in others]
 
     def _kind(self, heading: str) -> str:
         name = _leaf(heading)
-        if name == "remainingbalance" or name == "balance":
-            return name
+        if balance := _BALANCE.fullmatch(name):
+            return balance[1]
         if name in _WORDS and (name in _WHEN_NOT or _WORDS[name] is not Standing.FINE):
             return "flag"
         if _STATUS.fullmatch(name) and not (name == "state" and self._has_places):
@@ -94,6 +103,9 @@ class Marker:
             return "uptime"
         if name in _DELEGATIONS:
             return "delegations"
+        for kind, pattern in (("remarks", _REMARKS), ("ended", _ENDED), ("chain", _CHAIN)):
+            if pattern.fullmatch(name):
+                return kind
         return "telling" if _TELLING.search(name) else ""
 
     def marks(self, node: str, values: Iterable[str]) -> tuple[Mark, ...]:
@@ -104,6 +116,8 @@ class Marker:
                 kind = "remainingbalance"
             elif kind == "status" and self._cosmos:
                 value = _COSMOS_STATUS.get(value, value)
+            elif kind == "chain" and self._chains.setdefault(heading, value) == value:
+                continue
             value = value[:_LONGEST_WORD]
             if (kind or value.lower() in _ALARMS) and (mark := _mark(heading, kind, value)):
                 found.append(mark)
@@ -111,8 +125,10 @@ class Marker:
 
 
 def _leaf(heading: str) -> str:
-    """The name of `health.isOnline` is "online"."""
-    return plain_name(heading.rstrip(".").rpartition(".")[2]).removeprefix("is")
+    """The name of `health.isOnline`, and of "Node online", is "online"."""
+    name = plain_name(heading.rstrip(".").rpartition(".")[2])
+    bare = _FILLER.sub("", name)
+    return bare if bare in _WORDS or _STATUS.fullmatch(bare) else name
 
 
 @lru_cache(maxsize=4096)
@@ -137,9 +153,13 @@ def _standing(name: str, kind: str, value: str) -> Standing | None:
             return Standing.UNKNOWN if value and (value[0] == "-" or not _AMOUNT.fullmatch(value)) else None
         case "balance" | "uptime":
             return Standing.UNUSED if _ZERO.fullmatch(value) else None
-        case "delegations":
+        case "remarks":
+            return Standing.UNUSED if _ALARMS.intersection(re.findall("[a-z]+", value)) else None
+        case "delegations" | "ended":
             return Standing.UNUSED if value and not _ZERO.fullmatch(value) else None
         case "telling":
+            if name.endswith(("status", "state")) and standing_of(value) is Standing.OFFLINE:
+                return Standing.OFFLINE
             harmless = standing_of(value) in (Standing.FINE, Standing.CONNECTED)
             is_amount = _AMOUNT.fullmatch(value) and value not in ("0", "1")
             return None if not value or harmless or is_amount else Standing.UNUSED

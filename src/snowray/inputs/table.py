@@ -225,6 +225,9 @@ def _filled(source: str, header: Row, rows: Iterator[Row]) -> Iterator[Row]:
     for line, cells in rows:
         if cells == headings or not "".join(cells).strip():
             continue
+        # A Markdown table has a rule under its header.
+        if empty and not "".join(cells).strip("-: "):
+            continue
         if len(cells) != width:
             if "".join(cells[width:]).strip():
                 raise line_error(

@@ -62,6 +62,8 @@ class ValidatorSet(msgspec.Struct, frozen=True):
     """What the reader assumed, left out or could not know, for a command to show."""
     subnet: str | None = None
     """The id of their subnet, where the source or the caller gave it."""
+    untracked: bool = False
+    """The source called every validator disconnected, and was not believed. Any of them may be down."""
 
     @property
     def is_count(self) -> bool:

@@ -6,25 +6,14 @@ import re
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from fractions import Fraction
-from itertools import chain, islice
 from numbers import Integral, Real
-
-from msgspec.structs import replace
 
 from snowray.errors import InputError
 from snowray.finality.parameters import MAX_VALIDATORS, check_count
-from snowray.inputs.columns import Columns
-from snowray.inputs.listing import Listing, assemble
-from snowray.inputs.stake_json import parse_listings, read_listing
-from snowray.inputs.stake_table import read_stake_table
-from snowray.inputs.table import HEADER_WITHIN
-from snowray.inputs.text import read_lines, source_name, without_fences, without_secrets
-from snowray.inputs.validator_set import PRIMARY_NETWORK, EqualValidators, ValidatorSet
-from snowray.inputs.workbook import is_workbook
+from snowray.inputs.text import without_secrets
+from snowray.inputs.validator_set import EqualValidators, ValidatorSet
 
-MAX_JSON = 256_000_000
 _COUNT = re.compile(r"[-+]?(\d{1,20}|\d{1,3}([,_]\d{3}){1,5})", re.ASCII)
-_JSON_START = re.compile(r"""\s*(\{|\[\s*([-\d{\["\]]|$))""")
 _URL = ("http://", "https://")
 
 File = str | os.PathLike[str]
@@ -51,9 +40,6 @@ def read_validators(
     """
     if isinstance(source, ValidatorSet):
         return source
-    columns = Columns.chosen(stake_column, id_column, owner_column)
-    if isinstance(source, Mapping):
-        return _in_memory({str(node): _number(stake) for node, stake in source.items()}, subnet)
     if isinstance(source, Integral) and not isinstance(source, bool):
         source = str(source)
     if isinstance(source, bytes) or not isinstance(source, str | os.PathLike | Iterable):
@@ -62,8 +48,24 @@ def read_validators(
         )
     given: list[object] = [source] if isinstance(source, str | os.PathLike) else list(source)
     files = [os.fspath(file) for file in given if isinstance(file, str | os.PathLike)]
-    if not files or len(files) < len(given):
-        return _in_memory([_number(stake) for stake in given], subnet)
+    in_memory = isinstance(source, Mapping) or not files or len(files) < len(given)
+    other = None if in_memory else _count_or_url(given)
+    if other and _COUNT.fullmatch(other.strip()):
+        return _count(other, stake=stake_column, id=id_column, owner=owner_column)
+
+    # Most commands start with a count, and loading the readers would slow each of them.
+    from snowray.inputs import sources
+    from snowray.inputs.columns import Columns
+
+    if isinstance(source, Mapping):
+        return sources.from_memory({str(node): _number(stake) for node, stake in source.items()}, subnet)
+    if in_memory:
+        return sources.from_memory([_number(stake) for stake in given], subnet)
+    columns = Columns.chosen(stake_column, id_column, owner_column)
+    return sources.from_node(other, subnet, columns) if other else sources.from_files(files, subnet, columns)
+
+
+def _count_or_url(given: list[object]) -> str | None:
     for text in given:
         if isinstance(text, str) and (_COUNT.fullmatch(text.strip()) or text.lower().startswith(_URL)):
             if len(given) > 1:
@@ -71,15 +73,13 @@ def read_validators(
                     f"--validators is repeated only to give the pages of one list, and "
                     f"{without_secrets(text)} is not a file"
                 )
-            return _fetch(text, subnet, columns) if text.lower().startswith(_URL) else _count(text, columns)
-    if len({os.path.realpath(file) for file in files}) < len(files):
-        raise InputError("--validators names one file twice. Give each page once")
-    return assemble([listing for file in files for listing in _read_file(file, subnet, columns)], subnet)
+            return text
+    return None
 
 
-def _count(text: str, columns: Columns) -> ValidatorSet:
-    if chosen := next((column for column in columns if column.heading is not None), None):
-        raise InputError(f"{chosen.flag} is for a file of stakes, and --validators is the count {text}")
+def _count(text: str, **columns: str | None) -> ValidatorSet:
+    if chosen := next((column for column, heading in columns.items() if heading is not None), None):
+        raise InputError(f"--{chosen}-column is for a file of stakes, and --validators is the count {text}")
     count = check_count("the number of validators", int(text.replace(",", "")), 1, MAX_VALIDATORS)
     return ValidatorSet(EqualValidators(count))
 
@@ -93,42 +93,3 @@ def _number(stake: object) -> int | Fraction | Decimal:
     if isinstance(stake, Real) and not isinstance(stake, bool) and math.isfinite(stake):
         return Decimal(repr(float(stake)))
     raise InputError(f"a stake must be a finite number, not {stake!r}")
-
-
-def _in_memory(stakes: object, subnet: str | None) -> ValidatorSet:
-    return assemble([read_listing({"validators": stakes}, "the stakes", subnet, Columns())], subnet)
-
-
-def _fetch(url: str, subnet: str | None, columns: Columns) -> ValidatorSet:
-    """Ask a node for the current validators of `subnet`, or of the Primary Network."""
-    from snowray.inputs.rpc import call_p_chain
-
-    reply, source = call_p_chain(url, "platform.getCurrentValidators", {"subnetID": subnet} if subnet else {})
-    found = assemble(parse_listings(reply, source, subnet, columns), subnet or PRIMARY_NETWORK)
-    if subnet:
-        return found
-    note = "These are the Primary Network's validators. For an L1's, give its id with --subnet."
-    return replace(found, notes=[note, *found.notes])
-
-
-def _read_file(source: str, subnet: str | None, columns: Columns) -> list[Listing]:
-    try:
-        if is_workbook(source):
-            return [read_stake_table(source, columns)]
-        rest = read_lines(source)
-        top = list(islice(rest, HEADER_WITHIN))
-    except FileNotFoundError:
-        raise InputError(
-            f"{source}: no such file. --validators takes a whole number, a file or an http(s) URL"
-        ) from None
-    lines = chain(top, rest)
-    first = next((line for line in top if without_fences(line).strip()), None)
-    if first is None or not (_JSON_START.match(first) or source.lower().endswith(".json")):
-        return [read_stake_table(source, columns, lines)]
-    pieces, size = [], 0
-    for line in lines:
-        pieces.append(line)
-        size += len(line)
-        if size > MAX_JSON:
-            raise InputError(f"{source_name(source)} is over the limit of {MAX_JSON:,} characters of JSON")
-    return parse_listings(without_fences("".join(pieces)), source_name(source), subnet, columns)

@@ -1,7 +1,7 @@
 """The consensus parameters that a node ends up with, from its subnet config, its flags and the defaults."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
@@ -63,21 +63,47 @@ class Config:
         return not any(problem.fatal for problem in self.problems)
 
 
-def read_configs(paths: Sequence[Path], release: Release, subnet: str | None = None) -> list[Config]:
+def read_configs(
+    paths: Sequence[Path],
+    release: Release | None,
+    subnet: str | None = None,
+    piped: Mapping[Path, bytes] | None = None,
+) -> list[Config]:
     """One config for each node that the files describe. With no files, the stock defaults.
 
     Subnet configs inherit from node configs: one of either goes with all of the other, and equal numbers
-    pair up in order. A node's log stands alone, and comes after those.
+    pair up in order. A node's log stands alone, and comes after those. `release` is None if the user named
+    none. `piped` has the content of the paths that could be read only once.
     """
-    parts = [part for path in dict.fromkeys(paths) for part in read_config_file(path, release, subnet)]
+    parts = [
+        part
+        for path in dict.fromkeys(paths)
+        for part in read_config_file(path, release or NEWEST, subnet, (piped or {}).get(path))
+    ]
     started = [part for part in parts if isinstance(part, StartedNode)]
     subnets = [part for part in parts if isinstance(part, SubnetFile)]
     nodes = _nodes([part for part in parts if isinstance(part, NodeFile)])
     pairs = [] if started and len(started) == len(parts) else _pairs(subnets, nodes)
     return [
-        *(resolve(file, node, release, subnet) for file, node in pairs),
+        *(
+            resolve(file, node, release, subnet) if release else _as_installed(file, node, subnet)
+            for file, node in pairs
+        ),
         *(resolve(node.file.subnet, [node.file], node.release, subnet, started=True) for node in started),
     ]
+
+
+def _as_installed(file: SubnetFile | None, node: list[NodeFile], subnet: str | None) -> Config:
+    """As the newest release reads them, unless the node's files install one that reads them otherwise."""
+    newest = resolve(file, node, NEWEST, subnet)
+    for source, release in [(one.source, one.release) for one in node if one.release][:1]:
+        config = resolve(file, node, release, subnet)
+        same = newest.numbers.items() <= config.numbers.items() and newest.valid == config.valid
+        if not same or newest.sybil_protection != config.sybil_protection:
+            message = f"{source} installs {release}, so the configs are read as that release reads them."
+            problem = Problem(False, message, "If your nodes run another, give --node-version.", assumed=True)
+            return replace(config, problems=[*config.problems, problem])
+    return newest
 
 
 def _nodes(files: list[NodeFile]) -> list[list[NodeFile]]:
@@ -115,14 +141,16 @@ def resolve(
     flags, subnet_file, problems = in_effect(subnet_file, node_files, subnet)
     if subnet_file and PRIMARY_NETWORK in (subnet, subnet_file.subnet) and not started:
         message = f"{subnet_file.source} is not read, because the Primary Network takes only node flags."
-        problems.append(Problem(False, message, "Set the `snow-` flags, or name another subnet."))
+        problems.append(Problem(False, message, "Set the node's --snow flags, or name another subnet."))
         subnet_file = None
     if release > NEWEST:
         message = (
             f"{release} is newer than {NEWEST}, the newest release that Snowray was checked against, "
             f"so its configs are read as {NEWEST} would read them."
         )
-        problems.append(Problem(False, message, "Look in its release notes for changes to consensus."))
+        problems.append(
+            Problem(False, message, "Look in its release notes for changes to consensus.", assumed=True)
+        )
     reader = Reader(release)
     defaults = {s.key: Value(s.default, "default") for s in settings(release) if s.default is not None}
     if alpha := defaults.pop("alpha", None):

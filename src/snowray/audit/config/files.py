@@ -31,20 +31,26 @@ _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*["{\[\]])')
 _SUBNET_WORDS = [key.lower() for key in (*SUBNET_KEYS, "snowballParameters")]
 # An EVM chain's config shares keys such as log-level with a node's, but never these.
 _CHAIN_KEYS = {"eth-apis", "pruning-enabled", "state-sync-enabled", "warp-api-enabled"}
+_MEANT = re.compile(
+    r"[-_]|^k$|snow|consensus|sample|quorum|alpha|beta|threshold|commit|poll|sybil|staking|weight|stake|node",
+    re.IGNORECASE,
+)
 _BLOCK_KEYS = {setting.key.lower() for setting in SETTINGS}
 
 
 def read_config_file(
-    path: Path, release: Release, subnet: str | None
+    path: Path, release: Release, subnet: str | None, piped: bytes | None = None
 ) -> list[SubnetFile | NodeFile | StartedNode]:
     """One part, unless it is a log of several nodes. `subnet` chooses among the configs of several."""
     source, suffix = str(path), path.suffix.lower()
-    if suffix == ".gz" or (path.is_file() and looks_like_log(islice(read_lines(source), _LOG_HEAD))):
+    if piped is None and (suffix == ".gz" or looks_like_log(islice(read_lines(source), _LOG_HEAD))):
         return [*read_log(read_lines(source), source, release, subnet)]
-    content = read_small(path, MAX_CONFIG_BYTES, "a config")
+    content = read_small(path, MAX_CONFIG_BYTES, "a config") if piped is None else piped
     text = _decode(content, source)
     if suffix == ".log" or looks_like_log(text.split("\n")):
         return [*read_log(text.split("\n"), source, release, subnet)]
+    if len(content) > MAX_CONFIG_BYTES:
+        raise InputError(f"{source}: it is over the limit of {MAX_CONFIG_BYTES:,} bytes for a config")
     if _BASE64_OBJECT.fullmatch(text.strip()):
         return [subnet_content("".join(text.split()), source, subnet)]
     search = Search(source, text)
@@ -122,7 +128,7 @@ def _from_json(tree: Any, search: Search, path: Path, subnet: str | None) -> Sub
     if (
         is_subnet_config(tree)
         or (named and keys & {*_SUBNET_WORDS})
-        or (not has_flags and _all_subnet_keys(keys))
+        or (not has_flags and (_all_subnet_keys(keys) or _only_strays(tree)))
     ):
         search.found.add_subnet(tree, Place())
         return SubnetFile(source, plain(tree), named)
@@ -144,6 +150,14 @@ def _all_subnet_keys(keys: set[str]) -> bool:
     return not keys or any(near) or all(key in _BLOCK_KEYS or RETIRED.fullmatch(key) for key in keys)
 
 
+def _only_strays(tree: dict[str, Any]) -> bool:
+    """Whether it has only numbers and switches, under keys that cannot be meant for consensus.
+
+    A node takes that as an empty subnet config, and the reader of values reports each key.
+    """
+    return all(isinstance(value, int) and not _MEANT.search(key) for key, value in tree.items())
+
+
 def _gathered(search: Search, subnet: str | None) -> SubnetFile | NodeFile:
     found = search.found
     if found.is_empty:
@@ -151,9 +165,9 @@ def _gathered(search: Search, subnet: str | None) -> SubnetFile | NodeFile:
             f"{found.source}: it is not a subnet or node config, and holds no node flags or AVAGO_ variables"
         )
     flags, inner = found.flags(), found.subnet(subnet)
-    if inner and not flags:
+    if inner and not flags and not found.release:
         return inner
-    return NodeFile(found.source, flags, subnet=inner, refers_to=found.refers_to)
+    return NodeFile(found.source, flags, subnet=inner, refers_to=found.refers_to, release=found.release)
 
 
 def _without_nulls(tree: Any, skipped: Sequence[str] = ()) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from snowray.audit.config import names
 from snowray.audit.config.names import MENTION, is_setting
 from snowray.audit.config.parts import Flag, Layer, SubnetFile
+from snowray.audit.config.releases import installed_release
 from snowray.audit.config.trees import Text, plain
 from snowray.errors import InputError
 from snowray.inputs.documents import members, quote
@@ -50,6 +51,7 @@ class Gathered:
         self.source = source
         self.refers_to: list[str] = []
         self.setting_count = 0
+        self.release = installed_release(text)
         self._lines = text.split("\n")
         self._settings: defaultdict[Scope, list[Flag]] = defaultdict(list)
         self._others: list[Flag] = []

@@ -40,7 +40,7 @@ def in_effect(subnet_file: SubnetFile | None, files: Sequence[NodeFile], subnet:
             f"{folder.source} names a folder of subnet configs, {quote(folder.value)}, but none was given. "
             "The figures assume that the subnet has no config there."
         )
-        problems.append(Problem(False, message, "Give the subnet's file from that folder too."))
+        problems.append(Problem(False, message, "Give the subnet's file from that folder too.", assumed=True))
     return InEffect(flags, subnet_file, [*problems, *_not_given(files)])
 
 
@@ -96,4 +96,4 @@ def _not_given(files: Sequence[NodeFile]) -> Iterator[Problem]:
                 f"{file.source} also takes settings from {named}, which was not given. "
                 "The figures assume that it sets no consensus parameter."
             )
-            yield Problem(False, message, "Give that too, or give the node's log.")
+            yield Problem(False, message, "Give that too, or give the node's log.", assumed=True)

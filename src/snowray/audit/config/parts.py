@@ -15,6 +15,7 @@ class Problem:
     fatal: bool
     message: str
     action: str
+    assumed: bool = False
 
 
 class Layer(IntEnum):
@@ -60,6 +61,10 @@ class NodeFile:
     problems: Sequence[Problem] = ()
     refers_to: Sequence[str] = ()
     """Other files and variables from which the node may get more flags."""
+    release: Release | None = None
+    """The one that the file installs, as an image's tag or a version variable says."""
+    stops: Sequence[str] = ()
+    """If it is a log: each chain on which it shows that the node has stopped polling, and why."""
 
 
 @dataclass(frozen=True)

@@ -79,6 +79,10 @@ RETIRED = re.compile(
     r"|snow-(avalanche|mixed-query)-.*",
     re.IGNORECASE,
 )
+_INSTALLED = re.compile(
+    r"""(?:avalanchego|avago)(?:[-_]?(?:version|tag|linux-\w{5}))?["':= -]{1,5}v?(\d{1,4})\.(\d{1,4})\.(\d{1,4})""",
+    re.IGNORECASE,
+)
 
 
 def parse_release(text: str | None) -> Release:
@@ -94,6 +98,13 @@ def parse_release(text: str | None) -> Release:
     if not OLDEST <= release < _FUTURE:
         raise InputError(f"--node-version must be a v1 release from {OLDEST} on, not {release}")
     return release
+
+
+def installed_release(text: str) -> Release | None:
+    """The release that a deployment file names outside its comments, if it names just one that is known."""
+    lines = (line.partition("#")[0] for line in text.split("\n"))
+    named = {Release(*map(int, found)) for line in lines for found in _INSTALLED.findall(line)}
+    return named.pop() if len(named) == 1 and OLDEST <= min(named) < _FUTURE else None
 
 
 def settings(release: Release) -> list[Setting]:

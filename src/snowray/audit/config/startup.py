@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from snowray.audit.config import names
@@ -11,6 +12,8 @@ from snowray.audit.config.gathered import choose_subnet
 from snowray.audit.config.parts import Flag, Layer, NodeFile, Problem, StartedNode, SubnetFile
 from snowray.audit.config.releases import BLOCKS, NEWEST, Release, parse_release, settings, subnet_keys
 from snowray.audit.records.envelopes import unwrapped
+from snowray.audit.records.logs import BlockDecided, NoPoll, PollFinished, Started, read_events
+from snowray.audit.records.stops import TOO_LITTLE_WEIGHT, Stops
 from snowray.errors import InputError
 from snowray.inputs.documents import quote
 from snowray.inputs.text import MAX_LINE
@@ -36,9 +39,12 @@ def read_log(lines: Iterable[str], source: str, release: Release, subnet: str | 
     starts: dict[str, tuple[int, dict[str, Any]]] = {}
     # The line of each start that could not be read, by its node if that much is left.
     damaged: dict[str | None, int] = {}
+    stops: dict[str, Stops] = {}
     for number, record in _records(lines):
         if _MESSAGE not in record or not _START.search(record := _COLOUR.sub("", record)):
+            _follow_polls(record, stops)
             continue
+        stops.clear()
         if (fields := _fields(record)) is None:
             named = _NODE.search(record)
             damaged[named[1] if named else None] = number
@@ -57,10 +63,22 @@ def read_log(lines: Iterable[str], source: str, release: Release, subnet: str | 
             f"{source}: it is a log, but has no `{_MESSAGE}` line. A node writes that line to main.log as "
             "it starts, so give the file that has the start, or give the node's configs."
         )
-    return [
-        started_node(fields, f"{source}, line {number}", release, subnet)
-        for number, fields in starts.values()
+    stopped = [
+        f"{source}, {stop.sentence(f'chain {chain}' if chain else 'one chain')}"
+        + (f" It last said so at {stop.last.time}." if stop.last and stop.last.time else "")
+        for chain, stop in stops.items()
     ]
+    nodes = [started_node(fields, f"{source}, line {n}", release, subnet) for n, fields in starts.values()]
+    return [replace(node, file=replace(node.file, stops=stopped)) for node in nodes]
+
+
+def _follow_polls(record: str, stops: dict[str, Stops]) -> None:
+    """Too small a total weight is left out: the default log level never shows it ending, and audit checks it."""
+    for event in read_events([record]):
+        if isinstance(event, NoPoll) and event.reason != TOO_LITTLE_WEIGHT and len(stops) < MAX_NODES:
+            stops.setdefault(event.chain, Stops()).add(event)
+        elif isinstance(event, PollFinished | BlockDecided | Started):
+            stops.pop(event.chain, None)
 
 
 def reported_fields(document: Any) -> dict[str, Any] | None:
@@ -140,7 +158,9 @@ def _release(version: Any, given: Release, place: str) -> tuple[Release, list[Pr
     if given in (release, NEWEST):
         return release, []
     message = f"{place}: the node ran {release}, so --node-version {given} is not used for it."
-    return release, [Problem(False, message, "To try another release, give the node's configs.")]
+    return release, [
+        Problem(False, message, "To try another release, give the node's configs.", assumed=True)
+    ]
 
 
 def _subnet_document(logged: dict[str, Any], release: Release, place: str) -> dict[str, Any]:

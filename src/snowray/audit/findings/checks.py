@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from snowray.audit.findings.words import chance, clipped, condition, polls, some, tolerance
 from snowray.audit.model.assessment import Assessment
 from snowray.audit.model.chain import STALL_POLLS, Chain, State
+from snowray.audit.model.tipping import log_tipped_finality
 from snowray.audit.model.turning import log_turn_chance
 from snowray.finality.stakes import lying_weight
 from snowray.inputs.outages import worst_outage
@@ -32,9 +33,12 @@ TITLES = {
     "weight-below-k": "The total weight is too small for a poll",
     "halted": "The chain is halted",
     "stalled": "The chain is stalled",
+    "node-reports-failure": "A node reports that the chain is not working",
+    "connections-unknown": "Snowray cannot tell whether the chain is running",
     "outage-not-survived": "The chain does not survive the outage",
     "steered-split": "Liars who collude can fork the chain",
-    "heavy-validators-turn": "Liars can turn the heaviest validators",
+    "preference-tips": "Liars can overturn a block that most validators prefer",
+    "heavy-validators-turn": "Liars can wait for large validators to change sides",
     "change-fails": "The change that you asked about fails",
     "few-liars-tolerated": "Only a small share of the stake may lie",
     "cannot-restart": "A node that stops cannot rejoin",
@@ -44,6 +48,7 @@ TITLES = {
     "tie-persists": "A tie between two blocks would last",
     "configs-differ": "The nodes' configs differ",
     "ignored-key": "A config may not mean what you expect",
+    "config-assumption": "The nodes may run other values than these",
     "inactive-stake": "Some stake is inactive",
     "single-point-of-failure": "One validator can stop the chain",
     "single-owner": "One owner can stop the chain",
@@ -58,6 +63,7 @@ _TUNE = "Run snowray tune with the same --survive, to find parameters that do."
 
 def findings(audit: Assessment) -> list[Finding]:
     found = [*_config_problems(audit), *_config_notes(audit), *_differences(audit), *_stake(audit)]
+    found += _reported(audit)
     for chain, configs in audit.chains.items():
         whose = f"With {some([config.name for config in configs])}: " if len(audit.chains) > 1 else ""
         own = [*_of_chain(audit, chain), *_changes(audit, chain)]
@@ -76,7 +82,27 @@ def _config_problems(audit: Assessment) -> Iterator[Finding]:
             message = f"{problem.message} The node will not start."
             yield Finding("invalid-config", Severity.SERIOUS, message, problem.action)
         else:
-            yield Finding("ignored-key", Severity.WARNING, problem.message, problem.action)
+            code = "config-assumption" if problem.assumed else "ignored-key"
+            yield Finding(code, Severity.WARNING, problem.message, problem.action)
+
+
+def _reported(audit: Assessment) -> Iterator[Finding]:
+    """What the nodes say of themselves, which no figure may talk over."""
+    stops = (stop for config in audit.configs for file in config.node_files for stop in file.stops)
+    for stop in stops:
+        action = "Check that this is recent. Run snowray replay on the log to see what to do."
+        yield Finding("node-reports-failure", Severity.SERIOUS, stop, action)
+    for failure in audit.failures:
+        action = "The figures below do not cover this cause. Run snowray replay on that node's logs."
+        yield Finding("node-reports-failure", Severity.SERIOUS, failure, action)
+    if audit.uses_stakes and audit.roster.found.untracked:
+        yield Finding(
+            "connections-unknown",
+            Severity.SERIOUS,
+            "The validator list shows nobody connected. Either its node does not track this subnet, or the "
+            "validators really are down. The figures below show only what would hold if they were online.",
+            "Give the health reply of a node that runs the chain, or tell audit who is --down.",
+        )
 
 
 def _config_notes(audit: Assessment) -> Iterator[Finding]:
@@ -136,8 +162,14 @@ def _stake(audit: Assessment) -> Iterator[Finding]:
         yield Finding(
             "offline-stake", Severity.NOTE, f"{offline} is offline.", "Bring it back, largest first."
         )
-    elif all(validator.connected is None for validator in roster.staked):
+    message = ""
+    if roster.says_who_is_connected:
+        unsaid = [validator.id for validator in roster.online_validators if validator.connected is None]
+        if unsaid and any(validator.connected for validator in roster.staked):
+            message = f"These count as online, though the list does not say so as it does of others: {some(unsaid)}."
+    elif not roster.found.untracked:
         message = "The validator list does not say who is connected, so all active stake counts as online."
+    if message:
         action = "Give a node's health reply beside the configs, or tell audit who is --down."
         yield Finding("assumption", Severity.NOTE, message, action)
     for note in roster.found.notes:
@@ -159,7 +191,7 @@ def _of_chain(audit: Assessment, chain: Chain) -> Iterator[Finding]:
         at_a_split = list(_safety(audit, chain))
         yield from at_a_split
         if not is_serious(at_a_split):
-            yield from _turning(audit, chain)
+            yield from list(_tipping(audit, chain)) or _turning(audit, chain)
     yield from _liveness(audit, chain)
     if chain.at(audit.roster.online).finalizes:
         yield from _outage(audit, chain)
@@ -195,6 +227,21 @@ def _safety(audit: Assessment, chain: Chain) -> Iterator[Finding]:
         )
 
 
+def _tipping(audit: Assessment, chain: Chain) -> Iterator[Finding]:
+    needs = audit.needs
+    if needs.tips_easily(chain, audit.roster):
+        log_chance = log_tipped_finality(chain, audit.roster.able_to_lie(needs.liars))
+        yield Finding(
+            "preference-tips",
+            Severity.SERIOUS,
+            f"A validator changes its preference on {chain.parameters.alpha_preference} of "
+            f"{chain.parameters.k} votes, which happens so often by chance that {percent(needs.liars)} of the "
+            "stake lying can pull the others away from a block. One validator finalizes that block first "
+            f"with probability {chance(log_chance)} (indicator), and the chain then forks.",
+            "Raise alphaPreference or k, or use the config that snowray tune gives.",
+        )
+
+
 def _turning(audit: Assessment, chain: Chain) -> Iterator[Finding]:
     needs = audit.needs
     limit = max(needs.risk, _NOTABLE_RISK)
@@ -202,10 +249,11 @@ def _turning(audit: Assessment, chain: Chain) -> Iterator[Finding]:
         yield Finding(
             "heavy-validators-turn",
             Severity.SERIOUS if needs.turns_easily(chain, audit.roster) else Severity.WARNING,
-            "A few validators hold much of the stake, and one unlucky poll changes a validator's preference. "
-            f"With {percent(needs.liars)} of the stake lying, the chance that they abandon a block that "
-            f"another has finalized is {chance(log_chance)} (indicator). That would fork the chain.",
-            "Raise k or alphaPreference, or spread the weight more evenly.",
+            "One unlucky poll changes a validator's preference, and a single validator holds as much as "
+            f"{percent_up(audit.roster.heaviest_stakes[0] / chain.total)} of the stake, so a few such polls "
+            f"can carry the rest along. With {percent(needs.liars)} of the stake lying, the chance that this "
+            f"overturns a block that one validator has finalized is {chance(log_chance)} (indicator).",
+            "Raise k or alphaPreference, or spread the weight over more validators.",
         )
 
 
@@ -318,7 +366,9 @@ def _changes(audit: Assessment, chain: Chain) -> Iterator[Finding]:
             harm = f"the chain is {live.state}" + f" after {clipped(outage.name)}" * (outage.weight > 0)
         elif can_split and not needs.are_met_by(change.chain):
             harm = f"the safety indicator is over the risk of {needs.risk:g}"
-        elif can_split and needs.forks_easily(change.chain, change.roster):
+        elif can_split and (
+            needs.forks_easily(change.chain, change.roster) or needs.tips_easily(change.chain, change.roster)
+        ):
             harm = f"{percent(needs.liars)} of the stake can steer a split and fork the chain (indicator)"
         elif can_split and needs.turns_easily(change.chain, change.roster):
             harm = f"{percent(needs.liars)} of the stake can turn the heaviest and fork the chain (indicator)"

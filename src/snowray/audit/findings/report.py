@@ -72,9 +72,12 @@ def _answer(audit: Assessment, found: Sequence[Finding]) -> str:
     roster = audit.roster
     slowest = max(chain.at(roster.online).expected_polls for chain in audit.chains)
     waits = [wait.median_ms for config in audit.configs if (wait := audit.wait(config, roster.online))]
+    share = percent_down(roster.online / roster.total)
+    given = f"With {share} of the stake online"
+    if not roster.says_who_is_connected:
+        given = f"No input says who is connected. If {share} of the stake is online"
     return (
-        f"{defaults}The audit has no serious finding and {warnings}. With "
-        f"{percent_down(roster.online / roster.total)} of the stake online, a block takes "
+        f"{defaults}The audit has no serious finding and {warnings}. {given}, a block takes "
         f"{polls_on_average(slowest)}" + (f", and about {duration(max(waits))} (model)." if waits else ".")
     )
 
@@ -107,7 +110,8 @@ def _liveness(audit: Assessment, first: Chain) -> Section:
     return Section(
         "Liveness now (exact, while all online stake agrees)",
         [
-            f"{percent_down(roster.online / roster.total, 4)} of the stake is online: a weight of "
+            f"{percent_down(roster.online / roster.total, 4)} of the stake "
+            f"{'is' if roster.says_who_is_connected else 'is taken to be'} online: a weight of "
             f"{roster.online:,} out of {roster.total:,}.",
             Table(("To", "Online stake needed", "Met"), thresholds),
             "Parameters are k/alphaPreference/alphaConfidence/beta. A chain is slow above "

@@ -38,4 +38,5 @@ def audit_chain(
     roster = roster_of(found, replies, subnet).with_down(as_texts(down))
     if not any(one.sybil_protection for one in configs):
         roster = roster.equalized(max(1, configs[0].sybil_weight))
-    return judge(Assessment(configs, roster, needs, as_texts(what_if), round_trip))
+    failures = [failure for reply in replies for failure in reply.failures(found, subnet)]
+    return judge(Assessment(configs, roster, needs, as_texts(what_if), round_trip, failures))

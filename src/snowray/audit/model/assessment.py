@@ -10,6 +10,7 @@ from snowray.audit.model import outages
 from snowray.audit.model.chain import Chain, steering_weight
 from snowray.audit.model.roster import Roster
 from snowray.audit.model.timing import Wait, check_round_trip, snowflake_wait
+from snowray.audit.model.tipping import can_be_overturned, log_tipped_finality
 from snowray.audit.model.turning import log_turn_chance
 from snowray.errors import InputError
 from snowray.finality.async_certificate import AsyncCertificate, certify_async
@@ -21,6 +22,8 @@ EASY_FORK = 1e-4
 """A steered indicator above this fails any audit. The splitter forks 100 trials from about ten times it."""
 EASY_TURN = 1e-3
 """The same for heavy validators that turn. That indicator is itself near the share of trials that fork."""
+EASY_TIP = 1e-2
+"""The same for a split that liars can tip. That indicator is well above the share of trials that fork."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,14 @@ class Needs:
         return chain.is_within(self.risk, steering_weight(chain.total, lying) if self.steered else lying)
 
     def forks_easily(self, chain: Chain, roster: Roster) -> bool:
-        steered = chain.log_steered_finality(roster.able_to_lie(self.liars))
-        return steered > math.log(max(self.risk, EASY_FORK))
+        lying = roster.able_to_lie(self.liars)
+        is_likely = chain.log_steered_finality(lying) > math.log(max(self.risk, EASY_FORK))
+        return is_likely and can_be_overturned(chain, lying)
+
+    def tips_easily(self, chain: Chain, roster: Roster) -> bool:
+        lying = roster.able_to_lie(self.liars)
+        is_likely = log_tipped_finality(chain, lying) > math.log(max(self.risk, EASY_TIP))
+        return is_likely and can_be_overturned(chain, lying)
 
     def turns_easily(self, chain: Chain, roster: Roster) -> bool:
         limit = max(self.risk, EASY_TURN)
@@ -67,6 +76,8 @@ class Assessment:
     needs: Needs
     what_if: Sequence[str] = ()
     round_trip_ms: float | None = None
+    failures: Sequence[str] = ()
+    """What health replies say is wrong with the chain, other than who is disconnected."""
 
     def __post_init__(self) -> None:
         check_round_trip(self.round_trip_ms)

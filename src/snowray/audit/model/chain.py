@@ -139,13 +139,13 @@ class Chain:
     def restart_share(self) -> float:
         return self._restart_weight / self.total
 
-    def _log_good_poll(self, support: int) -> float:
+    def log_good_poll(self, support: int) -> float:
         return float(log_tails(self.total, support, self.parameters.k)[self.parameters.alpha_confidence])
 
     def at(self, online: int) -> Liveness:
         share = connected_share(online, self.total)
         polling = self.can_sample and share >= self.polling_share
-        log_success = self._log_good_poll(online) if polling else -math.inf
+        log_success = self.log_good_poll(online) if polling else -math.inf
         polls = float(expected_polls(log_success, self.parameters.beta))
         if log_success == -math.inf:
             state = State.HALTED
@@ -183,7 +183,7 @@ class Chain:
         """
         if not self.can_sample:
             return -math.inf
-        return self.parameters.beta * self._log_good_poll(split_support(self.total, lying))
+        return self.parameters.beta * self.log_good_poll(split_support(self.total, lying))
 
     def log_steered_finality(self, lying: int) -> float:
         """The same, if the liars also steer the split."""

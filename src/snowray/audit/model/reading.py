@@ -9,7 +9,8 @@ from snowray.audit.config.effective import Config, read_configs
 from snowray.audit.config.releases import parse_release
 from snowray.audit.model.roster import Roster
 from snowray.errors import InputError
-from snowray.inputs.health import Health, read_health
+from snowray.inputs.health import MAX_BYTES, Health, read_health
+from snowray.inputs.text import read_small
 from snowray.inputs.validator_set import ValidatorSet
 
 Paths = str | Path | Sequence[str | Path]
@@ -31,9 +32,13 @@ def read_files(
     files: Paths, node_version: str | None, subnet: str | None
 ) -> tuple[list[Config], list[Health]]:
     """One config for each node that the files describe, and the health replies that are among them."""
-    replies = {path: read_health(path) for path in map(Path, as_texts(files))}
+    given = dict.fromkeys(map(Path, as_texts(files)))
+    piped = {path: read_small(path, MAX_BYTES, "a pipe") for path in given if not path.is_file()}
+    replies = {path: read_health(path, piped.get(path)) for path in given}
     paths = [path for path, reply in replies.items() if reply is None]
-    configs = read_configs(paths, parse_release(node_version), subnet)
+    configs = read_configs(
+        paths, None if node_version is None else parse_release(node_version), subnet, piped
+    )
     return configs, [reply for reply in replies.values() if reply is not None]
 
 

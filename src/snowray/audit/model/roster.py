@@ -57,6 +57,10 @@ class Roster:
         return sum(validator.stake for validator in self.online_validators)
 
     @cached_property
+    def says_who_is_connected(self) -> bool:
+        return any(validator.connected is not None for validator in self.staked)
+
+    @cached_property
     def by_validator(self) -> list[Outage]:
         return [Outage(v.id, v.stake, (v.id,)) for v in self.online_validators]
 
@@ -89,7 +93,8 @@ class Roster:
     def with_down(self, names: Sequence[str]) -> "Roster":
         if not (down := self._names.resolve(names, "--down")):
             return self
-        return self._with(replace(v, connected=False) if v.id in down else v for v in self.found.validators)
+        marked = [replace(v, connected=False) if v.id in down else v for v in self.found.validators]
+        return Roster(replace(self.found, validators=marked, untracked=False))
 
     def all_online(self) -> "Roster":
         return self._with(replace(v, active=True, connected=True) for v in self.found.validators)

@@ -19,7 +19,7 @@ def log_turn_chance(chain: Chain, roster: Roster, lying_share: float, negligible
     """ln of the chance that the heaviest turn, one after another, until half of the weight has. An indicator.
 
     The liars have until the honest finalize without them, and at most `STALL_POLLS` polls. Once the chance
-    is known to be `negligible`, some value no larger than that is returned.
+    is known to be `negligible`, some value no larger than that is returned. Everybody is taken to be online.
     """
     k, quorum, total = chain.parameters.k, chain.parameters.alpha_preference, chain.total
     behind = roster.able_to_lie(lying_share)

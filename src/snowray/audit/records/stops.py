@@ -9,7 +9,7 @@ from snowray.render.numbers import percent_down
 
 _MAX_REASONS = 20
 _TOO_LITTLE_CONNECTED = "insufficient connected stake"
-_TOO_LITTLE_WEIGHT = "insufficient number of validators"
+TOO_LITTLE_WEIGHT = "insufficient number of validators"
 
 
 @dataclass
@@ -85,7 +85,7 @@ def _explain(event: NoPoll) -> tuple[str, str]:
             "A node polls only while it is connected to alphaConfidence/k of the stake, which is 75% at the "
             "stock parameters. Its reply to /ext/health lists the validators to bring back.",
         )
-    if event.reason == _TOO_LITTLE_WEIGHT:
+    if event.reason == TOO_LITTLE_WEIGHT:
         return (
             f"the validators' total weight is below k{'' if event.k is None else f' = {event.k:,}'}",
             "A poll draws k units of weight, however many validators hold them. Raise the weights, or lower "

@@ -23,6 +23,7 @@ from snowray.audit.model.chain import (
 from snowray.audit.model.roster import Roster
 from snowray.audit.model.sampling import log_tails
 from snowray.audit.model.streaks import expected_polls
+from snowray.audit.model.tipping import log_tipped_finality
 from snowray.audit.model.turning import log_turn_chance
 from snowray.finality.parameters import majority
 from snowray.finality.stakes import lying_weight
@@ -94,15 +95,18 @@ def _by_speed(goal: Goal, k: int) -> Iterator[Candidate]:
 def _hard_to_turn(goal: Goal, candidate: Candidate) -> Candidate | None:
     """With alphaPreference raised until a turn is within the risk, or as far as it goes.
 
-    None if the heaviest validators would still turn easily.
+    None if the heaviest validators would still turn easily, or the liars would still tip a split.
     """
     roster, given = goal.roster, candidate.parameters
     if roster is None or not goal.steered or len(roster.staked) == 1:
         return candidate
+    lying = roster.able_to_lie(goal.max_faulty)
 
     def is_within(risk: float, preference: int) -> bool:
         chain = Chain(replace(given, alpha_preference=preference), goal.total)
-        return log_turn_chance(chain, roster, goal.max_faulty, risk) <= math.log(risk)
+        if log_turn_chance(chain, roster, goal.max_faulty, risk) > math.log(risk):
+            return False
+        return log_tipped_finality(chain, lying) <= math.log(max(risk, EASY_FORK))
 
     if not is_within(max(goal.risk, EASY_FORK), given.alpha_confidence):
         return None

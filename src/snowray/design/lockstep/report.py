@@ -145,7 +145,8 @@ def _particulars(result: Result) -> str:
 
 def _answer(results: Sequence[Result], scenario: Scenario) -> str:
     said = []
-    for result in results:
+    # The verdict is printed in front of this, so the rule that earned it comes first.
+    for result in sorted(results, key=lambda one: (not one.forks, not one.undecided)):
         of_all = f"of {counted(result.trials, 'trial')}"
         if result.forks:
             said.append(f"{result.rule} forked in {result.forks:,} {of_all}.")
