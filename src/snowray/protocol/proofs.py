@@ -115,15 +115,19 @@ class Proof(_Part, frozen=True, kw_only=True):
 
 
 class _Versioned(msgspec.Struct):
-    version: int
+    version: int = 1
+    error: str | None = None
 
 
 def parse_proof(text: bytes) -> Proof:
     if len(text) > MAX_PROOF_BYTES:
         raise ProofError(f"it is over the limit of {MAX_PROOF_BYTES:,} bytes")
     try:
-        if (version := msgspec.json.decode(text, type=_Versioned).version) != 1:
-            raise ProofError(f"it has version {version}, and this release reads version 1")
+        top = msgspec.json.decode(text, type=_Versioned)
+        if top.error is not None:
+            raise ProofError(f"it is a node's refusal, which says: {top.error[:200]}")
+        if top.version != 1:
+            raise ProofError(f"it has version {top.version}, and this release reads version 1")
         proof = msgspec.json.decode(text, type=Proof)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise ProofError(f"it is not a whole proof: {str(error)[:200]}") from None

@@ -1,0 +1,148 @@
+"""A verifier that follows docs/validator-proofs.md line by line, and imports nothing of Snowray."""
+
+from fractions import Fraction
+from hashlib import sha256
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from cryptography.hazmat.primitives.serialization import Encoding
+
+raw = bytes.fromhex
+
+
+class No(Exception):
+    pass
+
+
+def need(condition):
+    if not condition:
+        raise No
+
+
+def H(*parts):
+    return sha256(b"".join(parts)).digest()
+
+
+def u64(number):
+    return number.to_bytes(8, "big")
+
+
+def sized(data):
+    return u64(len(data)) + data
+
+
+def details(name, address, certificate):
+    return H(sized(name.encode()), sized(address.encode()), sized(raw(certificate)))
+
+
+def set_digest(members):
+    parts = []
+    for member in members:
+        stake = int(member["stake"])
+        parts += [
+            raw(member["key"]),
+            sized(stake.to_bytes(-(-stake.bit_length() // 8), "big")),
+            raw(member["details"]),
+        ]
+    return H(b"snowray set 2\0", *parts)
+
+
+def final_text(chain, number, height, hash):
+    return b"snowray final 2\0" + chain + u64(number) + u64(height) + hash
+
+
+def change_text(chain, replaces, members):
+    return b"snowray change 2\0" + chain + u64(replaces) + set_digest(members)
+
+
+def block_hash(chain, block):
+    header = block["header"]
+    before = [raw(header[name]) for name in ("parent", "proposer", "history")]
+    after = [raw(header[name]) for name in ("root", "next_set", "witnesses")]
+    return H(b"snowray block 2\0", chain, u64(block["height"]), *before, u64(header["count"]), *after)
+
+
+def climb(leaf, index, count, path):
+    need(0 <= index < count and (count == 1) == (not path))
+    if count == 1:
+        return leaf
+    k, s = 1, raw(path[-1])
+    while 2 * k < count:
+        k *= 2
+    if index < k:
+        return H(b"\1", climb(leaf, index, k, path[:-1]), s)
+    return H(b"\1", s, climb(leaf, index - k, count - k, path[:-1]))
+
+
+def read_genesis(genesis):
+    names = ("slot_ms", "sampling") if genesis["version"] == 2 else ("round_ms", "k", "horizon")
+    lines = [
+        f"snowray genesis {genesis['version']}",
+        *(str(int(genesis[name])) for name in ("time_ms", *names)),
+    ]
+    lines += [float(genesis[name]).hex() for name in ("max_faulty", "bits")]
+    stakes = {}
+    for validator in genesis["validators"]:
+        certificate = x509.load_pem_x509_certificate(validator["certificate"].encode())
+        lines.append(f"{validator['stake']} {certificate.public_bytes(Encoding.DER).hex()}")
+        stakes[certificate.public_key().public_bytes_raw().hex()] = validator["stake"]
+    return H("\n".join(lines).encode()), stakes
+
+
+def need_seal(stakes, max_faulty, text, signatures):
+    signers = [one["key"] for one in signatures]
+    need(len(set(signers)) == len(signers) and set(signers) <= set(stakes))
+    for one in signatures:
+        Ed25519PublicKey.from_public_bytes(raw(one["key"])).verify(raw(one["signature"]), text)
+    need(sum(stakes[key] for key in signers) > Fraction(repr(max_faulty)) * sum(stakes.values()))
+
+
+def check_block(genesis, chain, proof):
+    hash = raw(proof["hash"])
+    need(("header" in proof) != ("old_block" in proof))
+    need(("id" in proof) == ("index" in proof) and ("path" in proof) == ("id" in proof and "header" in proof))
+    if old := proof.get("old_block"):
+        need(genesis["version"] == 1 and not proof["changes"])
+        place = u64(proof["height"]) + raw(old["parent"]) + u64(old["place"])
+        need(hash == H(b"snowray block 1\0", chain, place, *map(raw, old["ids"])))
+        need("id" not in proof or old["ids"][proof["index"] :][:1] == [proof["id"]])
+    else:
+        header = proof["header"]
+        need(hash == block_hash(chain, proof))
+        if "id" in proof:
+            need(
+                climb(raw(proof["id"]), proof["index"], header["count"], proof["path"]) == raw(header["root"])
+            )
+
+
+def check(genesis, proof, pin):
+    chain, stakes = read_genesis(genesis)
+    need(proof["version"] == 1 and raw(proof["chain"]) == chain)
+    check_block(genesis, chain, proof)
+    top = proven = (proof["height"], raw(proof["hash"]))
+    if later := proof.get("descendant"):
+        need(climb(top[1], top[0] - 1, later["height"] - 1, later["path"]) == raw(later["header"]["history"]))
+        top = (later["height"], block_hash(chain, later))
+    changed = [(change["height"], block_hash(chain, change)) for change in proof["changes"]]
+    need(pin is None or pin in (proven, top, *changed))
+    if not proof["signatures"] and not changed:
+        need(pin == top)
+        return
+    last = 0
+    for number, (change, block) in enumerate(zip(proof["changes"], changed, strict=True)):
+        need(last < change["height"] < proof["height"])
+        need(set_digest(change["members"]) == raw(change["header"]["next_set"]))
+        need_seal(stakes, genesis["max_faulty"], final_text(chain, number, *block), change["signatures"])
+        last, stakes = change["height"], {one["key"]: int(one["stake"]) for one in change["members"]}
+        need(len(stakes) == len(change["members"]))
+    need_seal(stakes, genesis["max_faulty"], final_text(chain, len(changed), *top), proof["signatures"])
+
+
+def holds(genesis, proof, pin=None):
+    """`pin` is HEIGHT:HASH."""
+    try:
+        check(genesis, proof, pin and (int(pin.split(":")[0]), raw(pin.split(":")[1])))
+    except (No, InvalidSignature):
+        return False
+    return True

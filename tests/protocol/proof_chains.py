@@ -1,0 +1,177 @@
+"""Chains with fixed keys, and their proofs. `python -m tests.protocol.proof_chains` rewrites the vectors."""
+
+import json
+from datetime import UTC, datetime
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding
+from msgspec.structs import replace
+
+from snowray.node.genesis import Founder, Genesis, OldGenesis, check_genesis
+from snowray.protocol.chain import Chain
+from snowray.protocol.digests import (
+    change_text,
+    details_digest,
+    final_text,
+    hash_block,
+    proposal_text,
+    set_digest,
+)
+from snowray.protocol.messages import NO_HASH, Block, Change, Member, Seal, Signature
+from snowray.protocol.proving import Prover
+from tests.protocol.calm import crypto
+from tests.protocol.memory import MemoryStorage
+
+VECTORS = Path(__file__).parents[2] / "vectors" / "proofs.json"
+SIGNERS = {crypto(number).key: crypto(number) for number in range(10)}
+
+
+def certificate(number):
+    key = Ed25519PrivateKey.from_private_bytes(sha256(b"%d" % number).digest())
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, crypto(number).key.hex())])
+    uri = x509.UniformResourceIdentifier(f"snowray://v{number}.example:7705")
+    times = datetime(1970, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1 + number, *times)
+    return builder.add_extension(x509.SubjectAlternativeName([uri]), critical=False).sign(key, None)
+
+
+def member(number, stake):
+    der = certificate(number).public_bytes(Encoding.DER)
+    return Member.of(crypto(number).key, stake, f"v{number}é", f"v{number}.example:7705", der)
+
+
+def charter(stakes, *, old=False, max_faulty=0.2):
+    founders = tuple(
+        Founder(f"v{n}", stake, f"v{n}.example:7705", certificate(n).public_bytes(Encoding.PEM).decode())
+        for n, stake in enumerate(stakes)
+    )
+    shared = {"time_ms": 1_700_000_000_000, "max_faulty": max_faulty, "bits": 128.0, "validators": founders}
+    if old:
+        return check_genesis(OldGenesis(version=1, round_ms=25, k=100, horizon=2**20, **shared))
+    return check_genesis(Genesis(version=2, slot_ms=1000, sampling=False, **shared))
+
+
+def signed(keys, text):
+    return tuple(Signature(key, SIGNERS[key].sign(text)) for key in keys)
+
+
+class Ledger:
+    """Each block passes the machine's own checks, and is sealed by its whole set."""
+
+    def __init__(self, charter):
+        self.charter, self.genesis = charter, charter.committee
+        self.id = self.genesis.terms.chain
+        self.storage = MemoryStorage(self.id)
+        self.chain = Chain(self.genesis, crypto(0), self.storage)
+
+    def add(self, *transactions, stakes=None, old=False):
+        chain, committee, change = self.chain, self.chain.committee, None
+        if stakes is not None:
+            change = Change(self.id, committee.number, tuple(member(*one) for one in stakes.items()), ())
+            change = replace(change, approvals=signed(committee.keys, change_text(change)))
+        handover = () if chain.previous is None else chain.handover().signatures
+        proposer, history = committee.keys[-1], NO_HASH if old else chain.history.root
+        place = committee.places[proposer] if old else None
+        block = Block(
+            chain.tip + 1, chain.tip_hash, proposer, history, transactions, b"", change, handover, place
+        )
+        signature = SIGNERS[proposer].sign(proposal_text(hash_block(self.id, block)))
+        hashed = hash_block(self.id, replace(block, signature=signature))
+        assert chain.is_next(hashed)
+        chain.append(hashed)
+        text = final_text(self.id, committee.number, chain.tip, hashed.hash)
+        chain.keep_seal(Seal(committee.number, chain.tip, hashed.hash, signed(committee.keys, text)))
+        self.storage.save(chain.take_save())
+        return self
+
+    def hash(self, height):
+        return self.storage.hashes(height, 1)[0].hex()
+
+    def proof(self, height, index=None, pin=None):
+        prover = Prover(self.genesis, self.storage)
+        if pin is not None:
+            return msgspec.json.decode(msgspec.json.encode(prover.pinned(height, index, pin)))
+        changes = tuple(map(prover.succession, range(self.chain.set_number(height))))
+        proof = replace(prover.sealed(height, index, self.chain.anchor(height)), changes=changes)
+        return msgspec.json.decode(msgspec.json.encode(proof))
+
+    def resigned(self, proof, numbers):
+        """The proof, with true signatures from just these validators."""
+        height = proof.get("descendant", proof)["height"]
+        text = final_text(self.id, len(proof["changes"]), height, bytes.fromhex(self.hash(height)))
+        signatures = signed([crypto(number).key for number in numbers], text)
+        return proof | {
+            "signatures": [{"key": one.key.hex(), "signature": one.value.hex()} for one in signatures]
+        }
+
+
+def letters(text):
+    return [letter.encode() for letter in text]
+
+
+def changing():
+    """Set 0 decides heights 1 to 3, set 1 decides 4 and 5, and set 2, with no founder in it, the rest."""
+    ledger = Ledger(charter([1] * 5)).add(*letters("abcde")).add(b"f")
+    ledger.add(b"g", stakes={0: 3, 1: 1, 2: 3, 3: 1, 4: 1, 5: 1}).add()
+    ledger.add(b"h", stakes=dict.fromkeys(range(5, 10), 2**70))
+    return ledger.add(*letters("ijk")).add(b"l").add(b"m")
+
+
+def upgraded():
+    return (
+        Ledger(charter([6, 3, 1], old=True, max_faulty=0.3))
+        .add(*letters("abc"), old=True)
+        .add(b"d", old=True)
+    )
+
+
+def _cases(ledger, cases):
+    return {
+        "genesis": json.loads(ledger.charter.genesis.encode()),
+        "chain": ledger.id.hex(),
+        "proofs": [
+            {"about": about, "valid": valid, "pin": pin and f"{pin}:{ledger.hash(pin)}", "proof": proof}
+            for about, valid, pin, proof in cases
+        ],
+    }
+
+
+def vectors():
+    new, old = changing(), upgraded()
+    first, last, change = new.proof(3), new.proof(6, 2), new.storage.block(3).change
+    new_cases = [
+        ("A transaction in the first set, proven through a later block", True, None, new.proof(1, 4)),
+        ("A block that is signed itself", True, None, first),
+        ("A transaction after two changes of the set", True, None, last),
+        ("The same, with the first change pinned", True, 3, last),
+        ("The same, with a pin that is neither a change nor a later block", False, 4, last),
+        ("A transaction that leads to a pinned block", True, 7, new.proof(1, 1, pin=7)),
+        ("The same without its pin", False, None, new.proof(1, 1, pin=7)),
+        ("Signed by exactly max_faulty of the stake", False, None, new.resigned(first, [0])),
+        ("One validator signs twice", False, None, new.resigned(first, [0, 0])),
+        ("A stranger signs too", False, None, new.resigned(first, [0, 1, 9])),
+        ("Another index", False, None, new.proof(1, 4) | {"index": 3}),
+        ("A change is left out", False, None, last | {"changes": last["changes"][1:]}),
+    ]
+    old_cases = [
+        ("A transaction in a block of version 1", True, None, old.proof(1, 1)),
+        ("Signed by exactly 0.3 of the stake", False, None, old.resigned(old.proof(2), [1])),
+        ("The same transaction, through a block of version 2", True, None, old.add(b"e").proof(1, 1)),
+    ]
+    one = change.members[0]
+    steps = {
+        "member": {"name": one.name, "address": one.address, "certificate": one.certificate.hex()},
+        "details": details_digest(one).hex(),
+        "set_digest": set_digest(change.members).hex(),
+        "change_text": change_text(change).hex(),
+        "final_text": final_text(new.id, 0, 3, bytes.fromhex(new.hash(3))).hex(),
+    }
+    return {"version": 1, "steps": steps, "chains": [_cases(new, new_cases), _cases(old, old_cases)]}
+
+
+if __name__ == "__main__":
+    VECTORS.write_text(json.dumps(vectors(), indent=1) + "\n")
