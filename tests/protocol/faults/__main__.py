@@ -1,6 +1,7 @@
 """python -m tests.protocol.faults [--first 0] [--seeds 1000] [--jobs 2]"""
 
 import argparse
+import signal
 import statistics
 import sys
 import time
@@ -41,12 +42,17 @@ def main():
     if calms:
         print(f"Slots to finish after healing: median {statistics.median(calms):.1f}, most {max(calms):.1f}")
     print(
-        f"{failures:,} of {arguments.seeds:,} seeds failed, at {1000 * seconds / len(seeds):.0f} ms of CPU each"
+        f"{failures:,} of {len(seeds):,} seeds failed. Each took {1000 * seconds / len(seeds):.0f} ms of CPU"
     )
     return 1 if failures else 0
 
 
 def timed(seed):
+    def give_up(*_):
+        raise TimeoutError("the run has taken a minute of CPU, so something loops")
+
+    signal.signal(signal.SIGVTALRM, give_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 60)
     began = time.process_time()
     return play(seed), time.process_time() - began
 

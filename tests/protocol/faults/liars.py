@@ -1,4 +1,4 @@
-"""The faulty validators, as one mind that sees all that the honest ones do. They sign only with their own keys."""
+"""The faulty validators, as one mind that sees everything. They sign only with their own keys."""
 
 from collections import Counter
 
@@ -64,6 +64,8 @@ class Liars:
                     self._say(liar, sender, Reply(height, poll, HOLDING, block, bytes(16), 10 * SLOT))
             case messages.HeightQuestion(token):
                 self._say(liar, sender, messages.HeightAnswer(token, len(chain)))
+            case messages.Tip(height):
+                self._say(liar, sender, messages.Tip(height, following=False))
 
     def _most_held(self, number):
         height, stake = self._world.observer.heights[number], Counter()
@@ -140,8 +142,22 @@ class Liars:
             self._say(liar, victim, messages.Missing(height, fetch.block, pruned=rng.random() < 0.5))
         elif fetch.block in self._blocks:
             self._say(liar, victim, Blocks((self._blocks[fetch.block],)))
+        elif height <= len(self._chain) and rng.random() < 0.6:
+            self._say(liar, victim, self._doctored(height))
         elif rng.random() < 0.5 and (twins := self.twins(height)):
             self._say(liar, victim, Blocks((self._blocks[twins[0]],), Anchor(self._seal(height, twins[0]))))
+
+    def _doctored(self, height):
+        """A final block, with a true anchor if anyone has one, and something wrong with the block."""
+        rng, (block, *rest) = self._rng, self._chain.blocks[height - 1 : height + 1]
+        anchors = (node.machine.anchor(height + len(rest)) for node in self._world.running())
+        false = [
+            replace(block, signature=bytes(64)),
+            replace(block, transactions=(), pruned_ids=b"".join(oracle.ids_of(block))),
+            replace(block, transactions=(b"slipped in",), pruned_ids=b"".join(oracle.ids_of(block))),
+            *map(self._blocks.get, self.twins(height)),
+        ]
+        return Blocks((rng.choice(false), *rest), rng.choice([None, next(filter(None, anchors), None)]))
 
     def _seal(self, height, hash):
         """Signed by the liars alone, who may have exactly f. It may be padded with repeats or forgeries."""
@@ -183,8 +199,10 @@ class Liars:
         return hash
 
     def _false_change(self, height):
-        """The liars would take over, on their own approvals or on forged ones."""
-        seats = self._chain.seats(height)
+        """An old change again, or one in which the liars take over on their own or forged approvals."""
+        seats, old = self._chain.seats(height), [one.change for one in self._chain.blocks[: height - 1]]
+        if any(old) and self._rng.random() < 0.5:
+            return next(filter(None, old))
         members = tuple(messages.Member.of(key, 1) for key in self._keys)
         text = oracle.change_text(self._chain.id, seats.number, members)
         signers = [key for key in seats.stakes if key in self._keys or self._rng.random() < 0.5]

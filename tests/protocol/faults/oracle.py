@@ -195,6 +195,8 @@ class Chain:
             return "is too large"
         if block.parent != self.parent(height) or block.history != merkle_root(self.hashes[: height - 1]):
             return "does not follow the chain"
+        if block.pruned_ids and block.transactions:
+            return "has transactions that its hash does not cover"
         if len(set(ids)) < len(ids) or any(self.places.get(id, (height,))[0] < height for id in ids):
             return "repeats a transaction"
         if any(transaction.startswith(REFUSED) for transaction in block.transactions):

@@ -30,11 +30,18 @@ STAKES = (
 )
 WEATHER = ("loss", "delay", "duplication", "held back", "lost links", "partition", "deafness", "no blocks")
 FAULTS = (*WEATHER, "skew", "steps", "crashes")
-CHANGES = ("join", "leave", "new key", "new stakes", "new set", "new set")
+CHANGES = ("join", "leave", "new key", "new stakes", "return", "new set", "new set")
 WEAK_BITS = 1
 """Marks the terms of a chain whose tests are so weak that short runs decide, and sometimes err."""
 WEAK_THRESHOLD = 3.0
 """−ln ε on such a chain."""
+_SAMPLING = {
+    # Sizes that replace the pacer's own, where None is a census, and the most polls drawn at once on a whim.
+    # A large sample of a small set passes by its stake, so only many small ones let a run decide.
+    "censuses": [((), 1)],
+    "samples": [((), 1), ((), 1), ((4, 8, 16), 1), ((16, 50), 1), ((50, None), 1), ((2, 3), 70)],
+    "weak samples": [((1, 2, 3), 8), ((2, 3, 4), 5), ((3, 5, 8), 2)],
+}
 
 
 def key_of(number):
@@ -53,11 +60,7 @@ class Plan:
             stakes = [rng.randint(1, 9) for _ in range(rng.choice([4, 4, 5, 5, 6, 7, 8, 9]))]
         self.polls = rng.choices(["censuses", "samples", "weak samples"], [50, 25, 25])[0]
         bits = WEAK_BITS if self.polls == "weak samples" else rng.choice([0, 128])
-        sizes = (
-            [(2, 3, 4), (3, 5, 8)] if self.polls == "weak samples" else [(4, 8, 16), (16, 50), (50, None), ()]
-        )
-        self.sample_sizes = rng.choice(sizes) if self.polls != "censuses" else ()
-        """What takes the place of the pacer's own sizes, if anything. None is a census."""
+        self.sample_sizes, self.burst = rng.choice(_SAMPLING[self.polls])
         chain = sha256(b"chain %d" % seed).digest()
         self.terms = Terms(chain, self.max_faulty, bits, self.polls != "censuses", SLOT)
 
@@ -122,6 +125,10 @@ class Plan:
                 return self._seated(stakes, [rng.choice(values)])
             case "leave" if len(stakes) > 3:
                 return self._seated(others, [])
+            case "return" if gone := [
+                key for key in self.keys if key not in stakes and key not in self.liars
+            ]:
+                return self._seated(stakes | {gone[0]: rng.choice(values)}, [])
             case "new stakes":
                 return self._seated({key: min(values) * rng.randint(1, 5) for key in stakes}, [])
             case "new set":

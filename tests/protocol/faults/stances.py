@@ -160,8 +160,10 @@ class Witness:
         if stance is FINAL and self.stance is not FINAL:
             self._finalized()
         elif stance is HOLDING and self.stance in (LEANING, DOUBTING):
-            self.check_hold()
-            self._observer.totals["holds again"] += self.stance is DOUBTING
+            # A leaner's evidence was checked when it wrote its record. A doubter's record is there already.
+            if self.stance is DOUBTING:
+                self.check_hold()
+                self._observer.totals["holds again"] += 1
         elif stance is DOUBTING and self.stance is HOLDING:
             self._doubted(moment)
         elif stance is LEANING and self.stance is DOUBTING:
@@ -193,6 +195,7 @@ class Witness:
         self._doubt_began = moment
         del self.height.holders[self._node.key]
         self._observer.totals["doubts"] += 1
+        self._node.world.doubted(self._node)
 
     def check_hold(self):
         run = self._evidence("held", self._naming, THREE_QUARTERS, self._doubt_began)
@@ -267,6 +270,6 @@ class Witness:
             for drawn, weight in samples[newest:]:
                 draws, counted = draws + drawn.poll.size, counted + weight
                 if run_shows(counted, draws, share, level):
-                    self._observer.totals[f"{deed} by a run"] += 1
+                    self._observer.totals[f"{deed} by a {'weak ' * self._observer.weak}run of samples"] += 1
                     return drawn
         return self.fail(f"{deed} without the evidence")

@@ -111,7 +111,7 @@ class Storm:
 
 
 def turn_leaners(world, height, held):
-    """Someone has begun to hold. Turn those who only lean to another block, as if a poll had led them there."""
+    """Someone has begun to hold. Turn the leaners to another block, as if a poll had led them there."""
     rivals = world.liars.rivals(height, held)
     blocks = [block for node in world.running() for hash in rivals[:1] for block in node.has.get(hash, ())]
     block = next(filter(None, [*map(world.liars.block, rivals[:1]), *blocks]), None)
@@ -128,9 +128,10 @@ def turn_leaners(world, height, held):
                 node.set_clock()
 
 
-def draw_a_poll(node):
+def draw_polls(node, count):
     """At a time that the pacer did not choose."""
     if node.machine is not None and node.ballot.block is not None:
         decision, now = node.machine._decision, node.now()
-        decision._ask_self(now, decision.pacer.draw(now, finalizing=False))
+        for _ in range(count if node.ballot.may_sample else 1):
+            decision._ask_self(now, decision.pacer.draw(now, finalizing=False))
         node.set_clock()

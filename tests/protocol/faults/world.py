@@ -20,7 +20,7 @@ from tests.protocol.faults.oracle import ViolationError
 from tests.protocol.faults.plan import MS, SLOT, Plan
 from tests.protocol.faults.seams import seams
 from tests.protocol.faults.stances import ErredError
-from tests.protocol.faults.storm import Storm, draw_a_poll, turn_leaners
+from tests.protocol.faults.storm import Storm, draw_polls, turn_leaners
 
 CALM_SLOTS = 100
 """A run that has not finished this long after its storm has stalled."""
@@ -142,9 +142,7 @@ class World:
         if node.key in self.plan.followers or any(node.key in stakes for stakes in sets[number:]):
             self.network.relink(node)
         else:
-            node.stop()
-            node.retired = True
-            self.relink()
+            self._retire(node)
 
     def began(self, node, height):
         """A node has come to a new height."""
@@ -157,10 +155,14 @@ class World:
             rng = self.rng
             if rng.random() < 0.5:
                 self.after(0, turn_leaners, self, node.ballot.height, node.ballot.block)
-            for _ in range(rng.randrange(4 if self.observer.weak else 2)):
-                self.after(rng.randrange(60 * MS), draw_a_poll, node)
+            if rng.random() < 0.5:
+                self.after(rng.randrange(40 * MS), draw_polls, node, rng.randint(1, self.plan.burst))
             if "crashes" in self.plan.faults and rng.random() < 0.05:
                 self.after(rng.randrange(60 * MS), self.crash, node)
+
+    def doubted(self, node):
+        if self.plan.whims and self.network.weather is not None:
+            self.after(0, draw_polls, node, self.rng.randint(1, self.plan.burst))
 
     def _storm(self):
         founders = self.plan.sets[0]
@@ -184,6 +186,7 @@ class World:
             self.liars.tactic = HELPFUL
             self._pass(3 * SLOT)
             return "that lost too many disks to demand progress"
+        absent = self._keep_one_down()
         tactic, offline = rng.choice(TACTICS), rng.random() < 0.5
         self.clients.submit(b"after the storm")
         while problem := self._unfinished():
@@ -193,7 +196,7 @@ class World:
                 raise ViolationError(
                     f"no progress in {CALM_SLOTS} calm slots against {tactic} liars: {problem}"
                 )
-            bearable = plan.bearable([*plan.liars, *self.recovering()], self.set_needed)
+            bearable = plan.bearable([*plan.liars, *self.recovering(), *absent], self.set_needed)
             self.liars.tactic = tactic if bearable else HELPFUL
             away = set(plan.liars) if offline and self.liars.tactic == "silent" else set()
             if away != self.network.offline:
@@ -204,7 +207,8 @@ class World:
         self.calm_slots = (self.now - began) / SLOT
         for node in self.running():
             self.observer.check_kept(node, self.clients.submitted)
-        self._prove_every_height(rng.choice(self.running()))
+        staying = [node for node in self.running() if node.key in (*plan.sets[-1], *plan.followers)]
+        self._prove_every_height(rng.choice(staying))
         return "finished"
 
     def _heal(self):
@@ -217,6 +221,20 @@ class World:
             if node.starts:
                 self.start(node)
         self.start_newcomers(1)
+        self.relink()
+
+    def _keep_one_down(self):
+        """Sometimes one more honest validator stops for good, if the chain can bear that. Returns who."""
+        node = self.rng.choice(self.running())
+        if self.rng.random() < 0.6 or not self.plan.bearable([node.key, *self.recovering()], self.set_needed):
+            return []
+        self._retire(node)
+        self.observer.totals["validators down for good"] += 1
+        return [node.key]
+
+    def _retire(self, node):
+        node.stop()
+        node.retired = True
         self.relink()
 
     def _tend(self):
