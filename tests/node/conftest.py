@@ -1,10 +1,12 @@
 import random
+import shutil
 import socket
 from contextlib import ExitStack
 
 import pytest
 
-from snowray.node.founding import Terms, equal_stakes, found_local
+from snowray.node.address import LOOPBACK, Address
+from snowray.node.founding import Choices, equal_stakes, found_local, found_operator
 from tests.node.harness import Cluster, Hosted
 
 _BLOCK = 32
@@ -28,10 +30,11 @@ def port():
 
 @pytest.fixture
 def found(tmp_path, port):
-    """Make a network of equal validators, and give its directory."""
+    """Make a network of this many equal validators, or with these stakes, and give its directory."""
 
-    def network(count, name="net", round_ms=10):
-        found_local(tmp_path / name, equal_stakes(count), port, Terms(round_ms=round_ms))
+    def network(count, name="net", **choices):
+        stakes = equal_stakes(count) if isinstance(count, int) else count
+        found_local(tmp_path / name, stakes, port, Choices(**choices))
         return tmp_path / name
 
     return network
@@ -41,7 +44,7 @@ def found(tmp_path, port):
 def host():
     """Run a validator on a thread of this process, until the test ends."""
     with ExitStack() as stack:
-        yield lambda path: stack.enter_context(Hosted(path))
+        yield lambda path, **flags: stack.enter_context(Hosted(path, **flags))
 
 
 @pytest.fixture
@@ -57,8 +60,28 @@ def stuck(found, host):
 
 
 @pytest.fixture
+def pair(found, host):
+    """A validator with enough stake to finalize alone, and the directory of the other."""
+    net = found({"large": 9, "small": 1})
+    return host(net / "node-0"), net / "node-1"
+
+
+@pytest.fixture
+def outsider(tmp_path, port):
+    """Make the directory of a node that has a network's genesis and is not in it. Numbers go up to 7."""
+
+    def directory(net, number=0):
+        path = tmp_path / f"outsider-{number}"
+        found_operator(path, Address(LOOPBACK, port + 22 + number), port + 14 + number)
+        shutil.copy(net / "genesis.json", path)
+        return path
+
+    return directory
+
+
+@pytest.fixture
 def cluster(found, port):
-    """Five real processes, not yet started. Their rounds are long enough for a busy machine."""
-    cluster = Cluster(found(5, round_ms=50), port)
+    """Five real processes, not yet started."""
+    cluster = Cluster(found(5), port)
     yield cluster
     cluster.kill(*cluster.processes)

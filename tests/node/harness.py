@@ -31,8 +31,9 @@ def eventually(condition):
 
 
 class Hosted:
-    def __init__(self, path):
+    def __init__(self, path, join=None, recover=False):
         self.path = path
+        self._join, self._recover = join, recover
         self.ended = Future()
         self._ready = Future()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -50,22 +51,30 @@ class Hosted:
             self.stop()
 
     def stop(self):
-        self._loop.call_soon_threadsafe(self.validator.stop)
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(self.validator.stop)
         self.ended.result(PATIENCE_S)
 
     def _run(self):
         async def main(home):
-            async with running(home) as validator:
+            async with running(home, join=self._join) as validator:
                 self._ready.set_result((asyncio.get_running_loop(), validator))
                 await validator.stopped.wait()
 
         try:
-            with open_home(self.path) as home:
+            with open_home(self.path, recover=self._recover, joining=self._join is not None) as home:
                 asyncio.run(main(home))
         except Exception as error:
             (self.ended if self._ready.done() else self._ready).set_exception(error)
         else:
             self.ended.set_result(None)
+
+    def call(self, coroutine):
+        """Run it on the node's own thread."""
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(PATIENCE_S)
+
+    def status(self):
+        return self.http("GET", "/status")[1]
 
     def http(self, method, path, body=None, headers=()):
         """The status, and the body as JSON if it is that."""
@@ -74,7 +83,7 @@ class Hosted:
             connection.request(method, path, body, dict(headers))
             response = connection.getresponse()
             text = response.read().decode()
-        return response.status, json.loads(text) if "json" in response.headers["Content-Type"] else text
+        return response.status, json.loads(text) if "/json" in response.headers["Content-Type"] else text
 
 
 class Cluster:
@@ -84,10 +93,10 @@ class Cluster:
         self.clients = [Client(f"http://127.0.0.1:{port + i}", timeout=PATIENCE_S) for i in range(5)]
         self.processes = {}
 
-    def start(self, *nodes, flags=(), command=("-m", "snowray")):
+    def start(self, *nodes, flags=(), command=(sys.executable, "-m", "snowray")):
         for i in nodes:
             with (self.directory / f"{i}.log").open("ab") as log:
-                line = [sys.executable, *command, "node", self.directory / f"node-{i}", *flags]
+                line = [*command, "node", self.directory / f"node-{i}", *flags]
                 self.processes[i] = subprocess.Popen(line, stderr=log)
         for i in nodes:
             eventually(lambda i=i: self.processes[i].poll() is not None or self.clients[i].status())
@@ -159,10 +168,29 @@ class Load:
                 self._stop.wait(0.2)
 
 
-class Relay:
-    """Forwards one loopback port to another, except while it is cut."""
+def readdress(directory, places_to_ports):
+    """Make one node dial these members of the genesis at other ports."""
+    path = directory / "genesis.json"
+    genesis = json.loads(path.read_text())
+    for place, port in places_to_ports.items():
+        genesis["validators"][place]["address"] = f"127.0.0.1:{port}"
+    path.write_text(json.dumps(genesis))
 
-    def __init__(self, port, target):
+
+def configure(directory, line):
+    with (directory / "config.toml").open("a") as config:
+        config.write(line + "\n")
+
+
+class Relay:
+    """Forwards one loopback port to another, except while it is cut.
+
+    With a rate, in bytes a second each way, what waits its turn queues in the kernel's large buffers.
+    """
+
+    def __init__(self, port, target, rate=None):
+        self.carried = 0
+        self._rate = rate
         self._listener = socket.create_server(("127.0.0.1", port))
         self._target = target
         self._open = []
@@ -203,6 +231,11 @@ class Relay:
 
     def _pump(self, source, sink):
         with suppress(OSError):
-            while data := source.recv(65536):
+            free_at = 0
+            while data := source.recv(16384):
+                if self._rate:
+                    free_at = max(free_at, time.monotonic() - 0.01) + len(data) / self._rate
+                    time.sleep(max(0, free_at - time.monotonic()))
+                self.carried += len(data)
                 sink.sendall(data)
             sink.shutdown(socket.SHUT_RDWR)

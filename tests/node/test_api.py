@@ -2,12 +2,17 @@
 
 import base64
 import json
+import os
+import shutil
 import socket
-import sqlite3
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from hashlib import sha256
+from importlib.metadata import version
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 import yaml
@@ -15,16 +20,22 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from snowray import client as public
 from snowray.client import Client, NodeError, NotFinalError, Receipt
-from snowray.node import api, service
-from snowray.node.rounds import pool
-from snowray.node.store import Store
-from tests.node.harness import PATIENCE_S, eventually
+from snowray.node import service, validator
+from snowray.node.api import blocks, requests, server
+from snowray.node.store import MIN_KEEP_BLOCKS, Store, StoreError
+from snowray.protocol.machine import Machine
+from tests.node.harness import PATIENCE_S, configure, eventually
 
 SPEC = yaml.safe_load((Path(__file__).parents[2] / "docs" / "openapi.yaml").read_text(encoding="utf-8"))
 
 
 def batch(*transactions):
     return json.dumps({"transactions": [base64.b64encode(one).decode() for one in transactions]})
+
+
+def metrics(node):
+    families = text_string_to_metric_families(node.http("GET", "/metrics")[1])
+    return {sample.name: sample.value for family in families for sample in family.samples}
 
 
 def test_a_transaction_lands_once_and_can_be_read_back(alone):
@@ -38,8 +49,9 @@ def test_a_transaction_lands_once_and_can_be_read_back(alone):
     _, block = alone.http("GET", "/blocks/1")
     assert (block["height"], block["parent"], block["transactions"]) == (1, before.chain, ["AP8="])
     after = alone.client.status()
-    assert (after.height, after.hash, after.beta_star, after.pending) == (1, block["hash"], 3, 0)
-    assert after.certificate["model"] == "any-delay"
+    assert (after.height, after.hash, after.pending) == (1, block["hash"], 0)
+    assert after.certificate["model"] == "async"
+    assert eventually(lambda: alone.client.status().beta_star) == 2
     assert alone.client.block(0) is alone.client.block(2) is alone.client.lookup("0" * 64) is None
 
 
@@ -83,11 +95,102 @@ def test_the_stream_gives_old_blocks_then_new_and_ends_with_the_node(alone):
         next(stream)
 
 
-def test_an_idle_node_has_no_timer_and_makes_no_blocks(alone):
-    alone.client.submit(b"one")
-    eventually(lambda: alone.validator._timer is None)
-    assert not alone.validator.machine.busy
-    assert alone.client.status().height == 1
+def test_the_stream_can_end_at_a_height_that_is_not_final_yet(alone):
+    alone.client.submit(b"1")
+    with ThreadPoolExecutor() as threads:
+        reading = threads.submit(alone.http, "GET", "/blocks?from=2&to=3")
+        for transaction in (b"2", b"3", b"4"):
+            alone.client.submit(transaction)
+        assert [json.loads(line)["height"] for line in reading.result()[1].splitlines()] == [2, 3]
+
+
+def test_a_stalled_reader_loses_its_slot_and_one_that_keeps_up_does_not(alone, monkeypatch):
+    monkeypatch.setattr(blocks, "MAX_STREAMS", 2)
+    monkeypatch.setattr(blocks, "STALL_S", 0.2)
+    alone.client.submit_batch([bytes([i]) * 65536 for i in range(16)])
+    keeping_up = alone.client.blocks()
+    next(keeping_up)
+    with socket.create_connection(alone.config.clients, PATIENCE_S) as stalled:
+        stalled.sendall(b"GET /blocks HTTP/1.1\r\nHost: node\r\n\r\n")
+        assert stalled.recv(12) == b"HTTP/1.1 200"
+        eventually(lambda: alone.http("GET", "/blocks?to=1")[0] == 200)
+    alone.client.submit(b"more")
+    assert next(keeping_up).transactions == [b"more"]
+
+
+def test_a_pruned_block_is_gone_and_its_transactions_never_land_again(found, host):
+    path = found(1) / "node-0"
+    configure(path, f"keep_blocks = {MIN_KEEP_BLOCKS}")
+    node = host(path)
+    first, *_ = [node.client.submit(b"%d" % i) for i in range(MIN_KEEP_BLOCKS + 1)]
+    eventually(lambda: node.http("GET", "/blocks/1")[0] == 410)
+    status, reply = node.http("GET", "/blocks?from=1")
+    assert (status, "pruned" in reply["error"]) == (410, True)
+    assert node.http("GET", "/blocks/2")[0] == node.http("GET", "/blocks?from=2&to=2")[0] == 200
+    assert node.client.submit(b"0") == node.client.lookup(first.id) == first
+
+
+def test_what_the_application_refuses_gets_422_and_its_batch_is_not_taken(monkeypatch, request):
+    def machine(*arguments, **named):
+        def validity(transactions):
+            return {i: "it is odd" for i, one in enumerate(transactions) if one == b"odd"}
+
+        return Machine(*arguments, **named | {"validity": validity})
+
+    monkeypatch.setattr(validator, "Machine", machine)
+    node = request.getfixturevalue("alone")
+    for path, body in (("/tx", b"odd"), ("/txs?wait=false", batch(b"even", b"odd"))):
+        status, reply = node.http("POST", path, body)
+        assert status == 422
+        assert f"{sha256(b'odd').hexdigest()} is refused: it is odd" in reply["error"]
+    assert node.client.lookup(sha256(b"even").hexdigest()) is None
+
+
+def test_a_halted_chain_looks_halted_and_an_idle_one_does_not(found, host, monkeypatch, caplog):
+    monkeypatch.setattr(validator, "HALT", 300_000)
+    net = found(2)
+    node, other = host(net / "node-0"), host(net / "node-1")
+    node.client.submit(b"a")
+    eventually(lambda: node.status()["heard_stake"] == 1)
+    other.stop()
+    eventually(lambda: node.status()["heard_stake"] == 0.5)
+    assert node.http("GET", "/health") == (200, {"healthy": True, "height": 1, "role": "validator"})
+
+    node.client.submit(b"b", wait=False)
+    eventually(lambda: node.http("GET", "/health")[0] == 503)
+    assert "from 50% of the stake" in node.http("GET", "/health")[1]["error"]
+    status, values = node.status(), metrics(node)
+    assert (status["halted"], status["beta_star"], status["estimate"] >= 0.5) == (True, None, True)
+    assert (values["snowray_halted"], str(values["snowray_beta_star"])) == (1, "nan")
+    assert values["snowray_dissent_upper_bound"] >= values["snowray_dissent_estimate"] >= 0.5
+    eventually(lambda: "height 2 is undecided" in caplog.text)
+
+    host(net / "node-1")
+    eventually(lambda: node.http("GET", "/health")[0] == 200)
+    assert node.status()["height"] == 2
+
+
+def test_the_node_gives_its_genesis_and_its_release(alone):
+    assert alone.http("GET", "/genesis") == (200, json.loads((alone.path / "genesis.json").read_text()))
+    status = alone.status()
+    assert (status["release"], status["role"], status["set_number"]) == (version("snowray"), "validator", 0)
+
+
+def test_the_released_client_works(alone):
+    command = ["git", "-C", Path(__file__).parent, "show", "2953319:src/snowray/client.py"]
+    if not shutil.which("git") or (shown := subprocess.run(command, capture_output=True)).returncode:
+        pytest.skip("the released commit is not in this checkout")
+    released = ModuleType("released_client")
+    exec(shown.stdout, vars(released))
+    client = released.Client(alone.url)
+    first = client.submit(b"a")
+    assert client.submit_batch([b"a", b"b"])[0] == client.lookup(first.id) == first
+    assert next(client.blocks(2)) == client.block(2)
+    assert (client.block(2).proposer, client.block(2).transactions, client.block(3)) == (0, [b"b"], None)
+    assert eventually(lambda: client.status().beta_star)
+    assert client.status().certificate.keys() >= {"k", "alpha", "tipping_point", "support_limit", "horizon"}
+    with pytest.raises(released.NodeError, match="413"):
+        client.submit(bytes(65537))
 
 
 def test_without_finality_the_answer_says_that_it_may_still_land(stuck):
@@ -99,7 +202,7 @@ def test_without_finality_the_answer_says_that_it_may_still_land(stuck):
     status, body = stuck.http("POST", "/tx?timeout=0.05", b"a")
     assert (status, body["id"], body["height"]) == (504, pending.id, None)
     assert "may still land" in body["error"]
-    assert not stuck.validator._waiters._by_id
+    assert not stuck.validator._waiters
 
     with ThreadPoolExecutor() as threads:
         waiting = threads.submit(stuck.client.submit, b"b")
@@ -109,13 +212,17 @@ def test_without_finality_the_answer_says_that_it_may_still_land(stuck):
             waiting.result()
 
 
-def test_a_full_pool_answers_429_and_takes_none_of_the_batch(found, host, monkeypatch):
-    monkeypatch.setattr(pool, "POOL_BYTES", 3 * (pool.ENTRY_BYTES + 1))
-    node = host(found(5) / "node-0")
-    node.client.submit_batch([b"a", b"b"], wait=False)
-    assert node.http("POST", "/txs", batch(b"c", b"d"))[0] == 429
-    assert node.client.status().pending == 2
-    assert [node.http("POST", "/tx?wait=false", one)[0] for one in (b"c", b"d", b"a")] == [202, 429, 202]
+def test_a_full_pool_answers_429_takes_none_of_the_batch_and_drains(found, host):
+    net = found(2)
+    node = host(net / "node-0")
+    post = partial(node.http, "POST", "/txs?wait=false")
+    statuses = [post(batch(*(os.urandom(65536) for _ in range(16))))[0] for _ in range(17)]
+    assert statuses == [202] * 15 + [429] * 2
+    assert node.client.status().pending == 15 * 16
+    assert post(batch(b"a small one still fits"))[0] == 202
+    host(net / "node-1")
+    eventually(lambda: node.client.status().pending == 0)
+    assert post(batch(*(os.urandom(65536) for _ in range(16))))[0] == 202
 
 
 def test_bad_requests_get_a_reason_and_hurt_nobody(alone, caplog):
@@ -138,6 +245,9 @@ def test_bad_requests_get_a_reason_and_hurt_nobody(alone, caplog):
         ("GET", "/blocks/-1", None, 400, "whole number"),
         ("GET", "/blocks/" + "9" * 30, None, 400, "whole number"),
         ("GET", "/blocks?from=x", None, 400, "whole number"),
+        ("GET", "/blocks?from=3&to=2", None, 400, "at least from"),
+        ("GET", "/blocks?%ff=1", None, 400, "from and to"),
+        ("GET", "/blocks/%ff", None, 400, "whole number"),
         ("GET", "/tx", None, 405, "method"),
         ("GET", "/nothing", None, 404, "not found"),
     ]
@@ -146,16 +256,25 @@ def test_bad_requests_get_a_reason_and_hurt_nobody(alone, caplog):
         assert (got, reason in reply["error"]) == (status, True), (path, reply)
     assert alone.http("POST", "/tx", b"a", {"Content-Encoding": "gzip"})[0] == 415
     assert alone.http("POST", "/tx", b"a", {"Origin": "https://example.org"})[0] == 403
+    for path in ("/tx", "/nothing"):
+        for expectation in (b"\xff", b"200-ok"):
+            assert alone.http("POST", path, b"a", {"Expect": expectation})[0] == 417
+    for header in ("Host", "Content-Type", "Content-Encoding", "Authorization", "Accept-Encoding", "Upgrade"):
+        assert alone.http("POST", "/tx?wait=x", b"a", {header: b"\xff"})[0] == 400, header
+    for target in (b"/\xff", b"/tx/\xff", b"/blocks?\xff=\xff", b"/blocks?from=\xff", b"http://[/", b"*"):
+        with socket.create_connection(alone.config.clients, PATIENCE_S) as connection:
+            connection.sendall(b"GET %s HTTP/1.1\r\nHost: node\r\n\r\n" % target)
+            assert connection.recv(100).split()[1] in (b"400", b"404"), target
     for junk in (b"\x00\xff" * 500, b"GET /status HTTP/1.1\r\nX: " + b"a" * 20_000 + b"\r\n\r\n"):
         with socket.create_connection(alone.config.clients, PATIENCE_S) as connection:
             connection.sendall(junk)
             assert b" 400 " in connection.recv(100)
-    assert alone.client.submit(b"fine").height == 1
+    assert alone.http("POST", "/tx", b"fine", {"Expect": "100-Continue"})[1]["height"] == 1
     assert not [record for record in caplog.records if record.exc_info]
 
 
 def test_slow_and_surplus_clients_are_turned_away(found, host, monkeypatch):
-    monkeypatch.setattr(api, "MAX_STREAMS", 1)
+    monkeypatch.setattr(blocks, "MAX_STREAMS", 1)
     monkeypatch.setattr(service, "MAX_CLIENTS", 4)
     node = host(found(1) / "node-0")
     node.client.submit(b"a")
@@ -163,7 +282,7 @@ def test_slow_and_surplus_clients_are_turned_away(found, host, monkeypatch):
     next(stream)
     with pytest.raises(NodeError, match="429"):
         next(node.client.blocks())
-    monkeypatch.setattr(api, "BODY_TIMEOUT_S", 0.05)
+    monkeypatch.setattr(requests, "BODY_TIMEOUT_S", 0.05)
     assert node.http("POST", "/tx", b"a", {"Content-Length": "2"})[0] == 408
     with ExitStack() as stack:
         idle = [stack.enter_context(socket.create_connection(node.config.clients, 20)) for _ in range(8)]
@@ -173,48 +292,59 @@ def test_slow_and_surplus_clients_are_turned_away(found, host, monkeypatch):
 
 
 def test_a_client_that_never_speaks_is_dropped(found, host, monkeypatch):
-    monkeypatch.setattr(service, "_IDLE_CLIENT_S", 0.2)
+    monkeypatch.setattr(server, "_IDLE_CLIENT_S", 0.2)
     with socket.create_connection(host(found(1) / "node-0").config.clients, 20) as connection:
         assert connection.recv(1) == b""
 
 
-def test_with_a_token_every_route_needs_it(found, host):
+def test_with_a_token_every_route_needs_one_and_a_read_only_token_cannot_post(found, host):
     path = found(1) / "node-0"
-    with (path / "config.toml").open("a") as config:
-        config.write('token = "0123456789abcdef"\n')
+    configure(path, 'token = "0123456789abcdef"\nread_tokens = ["an-auditor-of-ours", "and-our-dashboard"]')
     node = host(path)
     for route, methods in SPEC["paths"].items():
         for headers in ({}, {"Authorization": "Bearer 0123456789abcdeX"}, {"Authorization": "Bearer é"}):
             assert (
                 node.http(next(iter(methods)).upper(), route.format(id=1, height=1), None, headers)[0] == 401
             )
+        if "post" in methods:
+            assert node.http("POST", route, b"a", {"Authorization": "Bearer an-auditor-of-ours"})[0] == 403
     assert Client(node.url, token="0123456789abcdef").submit(b"a").height == 1
+    assert Client(node.url, token="and-our-dashboard").block(1).transactions == [b"a"]
 
 
-def test_nothing_is_acknowledged_or_sent_when_the_disk_fails(alone, monkeypatch):
-    save, sent = Store.save, []
-
-    def full_at_finality(store, vote, final):
-        if final:
-            monkeypatch.setattr(alone.validator.peers, "send", sent.extend)
-            raise sqlite3.OperationalError("database or disk is full")
-        save(store, vote, final)
+def test_nothing_is_acknowledged_when_the_disk_fails(alone, monkeypatch):
+    def full_at_finality(store, save, real=Store.save):
+        if save.final:
+            raise StoreError("database or disk is full")
+        real(store, save)
 
     monkeypatch.setattr(Store, "save", full_at_finality)
-    with pytest.raises(NotFinalError, match="503"):
-        alone.client.submit(b"a")
+    status, reply = alone.http("POST", "/tx", b"a")
+    assert (status, reply["height"]) == (503, None)
     with pytest.raises(service.StorageError, match=r"height 0.*disk is full"):
         alone.ended.result(PATIENCE_S)
-    assert sent == []
+
+
+@pytest.mark.parametrize("sent", [None, b"old", b"new"])
+@pytest.mark.parametrize(
+    "damage", [shutil.rmtree, lambda path: os.truncate(path / "chain.db", 0)], ids=["deleted", "truncated"]
+)
+def test_a_node_whose_files_are_gone_stops_and_gives_no_receipt(alone, damage, sent):
+    alone.client.submit(b"old")
+    damage(alone.path)
+    if sent is not None:
+        with pytest.raises((NotFinalError, OSError)):
+            alone.client.submit(sent)
+    with pytest.raises(service.StorageError, match="while the node ran"):
+        alone.ended.result(PATIENCE_S)
 
 
 def test_metrics_parse_and_follow_the_chain(alone):
     alone.client.submit_batch([b"a", b"b"])
-    families = text_string_to_metric_families(alone.http("GET", "/metrics")[1])
-    values = {sample.name: sample.value for family in families for sample in family.samples}
+    values = metrics(alone)
     assert values["snowray_height"] == values["snowray_decision_seconds_count"] == 1
     assert values["snowray_final_transactions_total"] == 2
-    assert values["snowray_beta_star"] == 3
+    assert (values["snowray_halted"], values["snowray_linked_stake_ratio"]) == (0, 1)
 
 
 def test_the_bound_on_dissent_is_called_an_indicator(alone):
@@ -227,12 +357,12 @@ def test_the_bound_on_dissent_is_called_an_indicator(alone):
 
 
 def test_the_openapi_file_and_the_client_have_the_routes_and_fields_that_are_served(alone):
-    routes = api.Api(alone.validator).application.router.routes()
-    served = {(route.resource.canonical, route.method.lower()) for route in routes if route.method != "HEAD"}
+    served = {(route.path, route.method.lower()) for route in server.routes(alone.validator)}
     assert served == {(path, method) for path, methods in SPEC["paths"].items() for method in methods}
     replies = {"Receipt": alone.http("POST", "/tx", b"a")[1], "Block": alone.http("GET", "/blocks/1")[1]}
     replies["Status"] = alone.http("GET", "/status")[1]
     schemas = SPEC["components"]["schemas"]
     for name, reply in replies.items():
-        assert list(reply) == schemas[name]["required"] == list(getattr(public, name).__struct_fields__)
+        assert list(reply) == schemas[name]["required"]
+        assert set(getattr(public, name).__struct_fields__) <= set(reply)
     assert list(replies["Status"]["certificate"]) == schemas["Certificate"]["required"]

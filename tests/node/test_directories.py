@@ -3,48 +3,85 @@
 import json
 import shutil
 import socket
-import sqlite3
-from contextlib import closing
 
 import pytest
 
-from snowray import certify
 from snowray.errors import InputError
+from snowray.node.address import Address
+from snowray.node.founding import found_operator
+from snowray.node.genesis import parse_genesis
 from snowray.node.home import open_home
-from snowray.node.rounds.blocks import sign_block
-from snowray.node.rounds.machine import Vote
-from snowray.node.rounds.messages import Answer, Query
+from snowray.node.identity import new_identity
+from snowray.protocol.messages import Member
+from snowray.protocol.storage import Save, Undecided
+from tests.node.harness import configure
+from tests.node.store.chains import Grower, edit, sql
+from tests.node.store.crashes import files
 
 
-def files(directory):
-    return {path: path.read_bytes() for path in directory.rglob("*") if path.is_file()}
-
-
-def edit(path, old, new):
-    content = path.read_bytes()
-    assert old in content
-    path.write_bytes(content.replace(old, new))
-
-
-def sql(path, statement):
-    with closing(sqlite3.connect(path / "chain.db")) as database, database:
-        database.execute(statement)
-
-
-def test_init_picks_the_least_certified_k_that_is_quick_with_max_faulty_silent(snowray, tmp_path):
+def test_init_makes_a_chain_of_censuses_and_keeps_the_types_of_its_fields(snowray, tmp_path):
     made = snowray("init", tmp_path / "net", "--nodes", 5, "--base-port", 9000, "--json").json
-    k = made["certificate"]["k"]
-    assert certify(5, k, model="any-delay").forecast(0.2) == 3
-    assert all(certify(5, less, model="any-delay").forecast(0.2) != 3 for less in (k - 1, k - 2))
-    assert made["tolerated_validators"] == 1
+    assert (made["tolerated_validators"], made["round_ms"], made["slot_ms"]) == (1, 1000, 1000)
+    certificate = made["certificate"]
+    assert (certificate["model"], certificate["sampling"], certificate["k"]) == ("async", False, 5)
+    assert {type(certificate[name]) for name in ("k", "alpha", "validators", "horizon")} == {int}
+    assert {type(certificate[name]) for name in ("tipping_point", "support_limit", "threshold")} == {float}
     with open_home(tmp_path / "net" / "node-3") as home:
-        assert (home.me, home.config.clients, home.config.peers) == (
-            3,
-            ("127.0.0.1", 9003),
-            ("127.0.0.1", 9008),
+        committee = home.charter.committee
+        assert (home.config.clients, home.config.peers) == (("127.0.0.1", 9003), ("127.0.0.1", 9008))
+        assert committee.members[3] == Member.of(
+            home.identity.key.public_bytes_raw(), 1, "node-3", "127.0.0.1:9008", home.identity.der
         )
-        assert home.network.committee.certificate == certify(5, k, model="any-delay")
+        assert (committee.terms.chain.hex(), committee.terms.legacy) == (made["chain"], False)
     assert (tmp_path / "net" / "node-3" / "key.pem").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "sampling", "slot_ms", "words"),
+    [
+        ("", False, 1000, "cannot fork, whatever the delays, partitions and clocks"),
+        ("--sampling --bits 80", True, 1000, "at most 2^-80"),
+        ("--nodes 128", False, 6400, "any 25 of the 128"),
+        ("--nodes 129", True, 6450, "119 more"),
+        ("--round-ms 20", False, 1000, "slots of 1,000 ms"),
+        ("--round-ms 3000", False, 3000, "slots of 3,000 ms"),
+        ("--slot-ms 200 --round-ms 20", False, 200, "slots of 200 ms"),
+        ("--nodes 4", False, 1000, "That one can halt the chain alone"),
+        ("--nodes 10 --max-faulty 0.4", False, 1000, "safe with any 4 of the 10"),
+        ("--nodes 3 --max-faulty 0.499 --sampling", True, 1000, "less than 0.1% of stake"),
+    ],
+)
+def test_init_says_which_guarantee_the_chain_has(snowray, tmp_path, flags, sampling, slot_ms, words):
+    ran = snowray("init", tmp_path / "net", *flags.split())
+    assert words in " ".join(ran.out.split())
+    assert ("1.1 times" in ran.out, "can halt it" in ran.out) == (sampling, "--max-faulty" in flags)
+    terms = parse_genesis((tmp_path / "net" / "node-2" / "genesis.json").read_bytes()).committee.terms
+    assert (terms.sampling, terms.slot) == (sampling, 1000 * slot_ms)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "faulty", "tolerated"), [(4, 0.25, 0), (9, 0.25, 2), (10, 0.3, 1), (10, 0.1, 1)]
+)
+def test_the_validators_tolerated_neither_fork_nor_halt_the_chain(
+    snowray, tmp_path, nodes, faulty, tolerated
+):
+    made = snowray("init", tmp_path / "net", "--nodes", nodes, "--max-faulty", faulty, "--json").json
+    assert made["tolerated_validators"] == tolerated
+
+
+def test_a_genesis_of_2000_validators_opens(snowray, tmp_path):
+    (tmp_path / "certificates").mkdir()
+    found_operator(tmp_path / "mine", Address("mine.example.org", 7705), 7700)
+    shutil.copy(tmp_path / "mine" / "certificate.pem", tmp_path / "certificates")
+    for i in range(1999):
+        (tmp_path / "certificates" / f"{i}.pem").write_text(
+            new_identity(Address(f"{i}.example.org", 7705))[1].pem
+        )
+    made = snowray("init", tmp_path / "net", "--certificates", tmp_path / "certificates", "--json").json
+    assert (made["certificate"]["sampling"], made["tolerated_validators"]) == (True, 400)
+    shutil.copy(tmp_path / "net" / "genesis.json", tmp_path / "mine")
+    with open_home(tmp_path / "mine") as home:
+        assert len(home.charter.committee.members) == 2000
 
 
 def test_init_never_overwrites(snowray, found):
@@ -62,17 +99,19 @@ def test_init_takes_stakes_and_warns_of_one_that_is_too_large(snowray, tmp_path)
     assert "largest validator has 66.7%" in ran.out
     assert "[red]b" in ran.out
     with open_home(tmp_path / "net" / "node-1") as home:
-        assert home.network.committee.stakes == [2**70, 2**69]
+        assert list(home.charter.committee.stakes.values()) == [2**70, 2**69]
 
 
 @pytest.mark.parametrize(
     ("flags", "reason"),
     [
-        ("--nodes 0", "from 1 to 128"),
-        ("--validators 129", "from 1 to 128"),
+        ("--nodes 0", "from 1 to 2,000"),
+        ("--validators 2001", "from 1 to 2,000"),
         ("--nodes 3 --validators 3", "not both"),
         ("--base-port 65530", "base port"),
-        ("--max-faulty 0.25", "Lower --max-faulty"),
+        ("--max-faulty 0.5", "max-faulty"),
+        ("--slot-ms 1", "a slot"),
+        ("--address a:1 --sampling", "one key"),
         ("--round-ms 0", "milliseconds"),
         ("--address nowhere", "HOST:PORT"),
         ("--address 0.0.0.0:7705", "peers can reach"),
@@ -121,15 +160,10 @@ def used(found):
     """A validator's directory with three final blocks and a hold on a fourth."""
     path = found(2) / "node-0"
     with open_home(path) as home:
-        chain = parent = home.network.committee.chain
-        blocks = []
-        for height in range(1, 5):
-            blocks.append(sign_block(chain, height, parent, 0, home.key, [b"payload %d" % height]))
-            parent = blocks[-1].hash
-        vote = Vote(Query(4, 9, Answer(parent, holding=True)), blocks[-1])
-        home.store.save(vote, blocks[:3])
-    with open_home(path) as home:
-        assert (home.store.tip(), home.store.vote()) == ((3, blocks[2].hash), vote)
+        grower = Grower(home)
+        for height in range(1, 4):
+            grower.grow(b"payload %d" % height)
+        home.store.save(Save(undecided=Undecided(4, grower.block([b"payload 4"]))))
     return path
 
 
@@ -146,21 +180,11 @@ HARMS = {
         lambda path, _: (path / "chain.db").write_bytes((path / "chain.db").read_bytes()[:9000]),
         "damaged",
     ),
-    "old block changed": (
-        lambda path, _: edit(path / "chain.db", b"payload 1", b"payload X"),
-        "damaged: block 1",
-    ),
-    "held block changed": (
-        lambda path, _: edit(path / "chain.db", b"payload 4", b"payload X"),
-        "damaged: the last",
-    ),
-    "block removed": (lambda path, _: sql(path, "DELETE FROM blocks WHERE height = 2"), "block 2 is missing"),
-    "id removed": (
-        lambda path, _: sql(path, "DELETE FROM transactions WHERE height = 2"),
-        "damaged: the index",
-    ),
-    "id moved": (lambda path, _: sql(path, "UPDATE transactions SET place = 1"), "damaged: the index"),
-    "newer store": (lambda path, _: sql(path, "PRAGMA user_version = 2"), "Upgrade"),
+    "last block changed": (lambda path, _: edit(path / "chain.db", b"payload 3", b"payload X"), "block 3"),
+    "held block changed": (lambda path, _: edit(path / "chain.db", b"payload 4", b"payload X"), "last hold"),
+    "block removed": (lambda path, _: sql(path, "DELETE FROM finals WHERE height = 2"), "block 2 is missing"),
+    "state changed": (lambda path, _: sql(path, "UPDATE state SET record = x'0102030405'"), "its state"),
+    "newer store": (lambda path, _: sql(path, "PRAGMA user_version = 3"), "Upgrade"),
     "a peer's store": (
         lambda path, _: shutil.copy(path.parent / "node-1/chain.db", path),
         "another validator",
@@ -171,8 +195,18 @@ HARMS = {
         lambda path, other: shutil.copy(other / "genesis.json", path.parent),
         "another genesis",
     ),
-    "round changed": (lambda path, _: change_genesis(path, round_ms=99), "another genesis"),
-    "k lowered": (lambda path, _: change_genesis(path, k=20), "no any-delay certificate"),
+    "slot changed": (lambda path, _: change_genesis(path, slot_ms=99), "another genesis"),
+    "sampling begun": (lambda path, _: change_genesis(path, sampling=True), "another genesis"),
+    "newer genesis": (lambda path, _: change_genesis(path, version=3), "Upgrade"),
+    "long name": (lambda path, _: edit(path / "genesis.json", b"node-1", b"n" * 257), "over a limit"),
+    "few blocks kept": (lambda path, _: configure(path, "keep_blocks = 99"), "at least 100"),
+    "no function named": (lambda path, _: configure(path, 'validity = "rules.py"'), "FILE.py:name"),
+    "no port to join": (lambda path, _: configure(path, 'join = ["a"]'), "HOST:PORT"),
+    "only read tokens": (
+        lambda path, _: configure(path, 'read_tokens = ["0123456789abcdef"]'),
+        "needs a token",
+    ),
+    "short read token": (lambda path, _: configure(path, 'read_tokens = ["r"]'), "each of read_tokens"),
     "genesis cut": (lambda path, _: (path / "genesis.json").write_text('{"version": 1'), "damaged"),
     "key garbled": (lambda path, _: (path / "key.pem").write_text("junk"), "key.pem is damaged"),
     "a peer's key": (lambda path, _: shutil.copy(path.parent / "node-1/key.pem", path), "not the key"),
@@ -203,27 +237,25 @@ def test_node_refuses_a_directory_or_a_port_in_use_and_one_that_is_not_a_validat
     assert "not a validator's directory" in snowray("node", used / "nothing").err
 
 
-def test_a_vote_that_a_crash_left_unsynced_is_synced_before_it_is_used(used, tmp_path):
-    crashed = tmp_path / "crashed"
+def test_a_config_has_its_optional_settings(used):
+    lines = ['token = "0123456789abcdef"', 'read_tokens = ["fedcba9876543210"]', "keep_blocks = 100"]
+    configure(used, "\n".join([*lines, 'validity = "a.b:check"', 'join = ["[::1]:5"]']))
     with open_home(used) as home:
-        vote = Vote(Query(4, 10, Answer()), None)
-        home.store._database.execute("PRAGMA synchronous = OFF")
-        home.store.save(vote, [])
-        shutil.copytree(used, crashed)
-    with open_home(crashed) as home:
-        assert home.store.vote() == vote
-        # The power fails, and the log is lost.
-        shutil.copy(crashed / "chain.db", used)
-    with open_home(used) as home:
-        assert home.store.vote() == vote
+        assert home.config[3:] == (("fedcba9876543210",), 100, "a.b:check", (Address("::1", 5),))
 
 
-def test_a_write_that_fails_halfway_leaves_nothing(used):
-    with open_home(used) as home:
-        vote = home.store.vote()
-        large = sign_block(home.network.committee.chain, 5, vote.block.hash, 0, home.key, [bytes(60_000)])
-        home.store._database.execute("PRAGMA max_page_count = 10")
-        with pytest.raises(sqlite3.OperationalError, match="full"):
-            home.store.save(None, [vote.block, large])
-    with open_home(used) as home:
-        assert (home.store.tip()[0], home.store.locate(vote.block.ids)) == (3, {})
+@pytest.mark.parametrize("by_config", [False, True])
+def test_a_key_outside_the_genesis_opens_once_it_has_been_told_to_join(found, outsider, by_config):
+    path = outsider(found(2))
+    for recover in (False, True):
+        with pytest.raises(InputError, match="not in .*join ="), open_home(path, recover=recover):
+            pass
+    config = (path / "config.toml").read_text()
+    configure(path, 'join = ["localhost:5"]' if by_config else "")
+    with open_home(path, joining=not by_config):
+        (path / "config.toml").write_text(config)
+    with open_home(path) as home:
+        assert (home.store.tip()[0], home.store.recovering()) == (0, False)
+    (path / "certificate.pem").unlink()
+    with pytest.raises(InputError, match="If it joined later"), open_home(path, recover=True):
+        pass

@@ -1,139 +1,194 @@
-"""A validator's peer port, spoken to by a false peer that the test runs."""
+"""A node's peer port, spoken to by a false peer that the test runs, and links that are slow."""
 
+import os
 import socket
 import ssl
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 
-from snowray.node import peers
-from snowray.node.home import open_home
-from snowray.node.rounds.messages import (
-    MAX_FRAME_BYTES,
+from snowray.node.home import read_papers
+from snowray.node.peers import mesh
+from snowray.protocol import wire
+from snowray.protocol.host import Arriving
+from snowray.protocol.messages import (
+    Blocks,
     Fetch,
     Finals,
-    FrameReader,
-    Hello,
+    HeightAnswer,
+    HeightQuestion,
+    Proposal,
+    Query,
+    Tip,
     Transactions,
-    encode_frame,
 )
-from tests.node.harness import PATIENCE_S, eventually
+from tests.node.false_peer import FalsePeer, chain_of, encoded, key_of, signed_block
+from tests.node.harness import PATIENCE_S, Relay, eventually, readdress
 
-
-def connect(node, directory, newest=ssl.TLSVersion.TLSv1_3):
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname = False
-    context.maximum_version = newest
-    context.load_verify_locations(node.path / "certificate.pem")
-    if directory is not None:
-        context.load_cert_chain(directory / "certificate.pem", directory / "key.pem")
-    return context.wrap_socket(socket.create_connection(node.config.peers, PATIENCE_S))
-
-
-def messages(link):
-    """Until the other end closes."""
-    reader = FrameReader()
-    with suppress(ssl.SSLError, ConnectionError):
-        while data := link.recv(65536):
-            reader.feed(data)
-            yield from reader
-
-
-def hello(node):
-    return encode_frame(Hello(node.validator.home.network.committee.chain))
-
-
-@pytest.fixture
-def pair(tmp_path, port, snowray, host):
-    """A validator with enough stake to finalize alone, and the directory of the other."""
-    (tmp_path / "stakes.csv").write_text("id,stake\nlarge,9\nsmall,1\n")
-    flags = ("--validators", tmp_path / "stakes.csv", "--base-port", port, "--round-ms", 10)
-    assert snowray("init", tmp_path / "pair", *flags).status == 0
-    return host(tmp_path / "pair" / "node-0"), tmp_path / "pair" / "node-1"
+QUESTION = HeightQuestion(bytes(16))
 
 
 def test_a_pinned_peer_is_greeted_over_tls_1_3(pair):
     node, other = pair
-    with connect(node, other) as link:
-        link.sendall(hello(node) + encode_frame(Transactions((b"from a peer",))))
-        assert link.version() == "TLSv1.3"
-        assert next(message for message in messages(link) if isinstance(message, Finals)).height == 1
+    with FalsePeer(node, other) as peer:
+        peer.say(Transactions((b"from a peer",)))
+        assert peer.socket.version() == "TLSv1.3"
+        assert peer.next(Query).height == 1
         assert node.client.status().peers == 1
-    assert node.client.block(1).transactions == [b"from a peer"]
+        (listed,) = node.http("GET", "/peers")[1]["peers"]
+        assert (listed["name"], listed["role"], listed["connected"]) == ("small", "validator", True)
+    assert eventually(lambda: node.client.block(1)).transactions == [b"from a peer"]
 
 
 def test_an_unknown_certificate_none_or_our_own_is_refused(pair, found, caplog):
     node, other = pair
     for directory in (found(1, "strangers") / "node-0", None, node.path):
-        with connect(node, directory) as link:
-            with suppress(OSError):
-                link.sendall(hello(node) + encode_frame(Transactions((b"from a stranger",))))
-            assert list(messages(link)) == []
+        with FalsePeer(node, directory) as peer:
+            peer.say(Transactions((b"from a stranger",)))
+            assert (list(peer.heard), peer.inbox.greeted) == ([], False)
     with pytest.raises(OSError):
-        connect(node, other, newest=ssl.TLSVersion.TLSv1_2)
+        FalsePeer(node, other, newest=ssl.TLSVersion.TLSv1_2)
     status = node.client.status()
     assert (status.peers, status.pending, status.height) == (0, 0, 0)
     assert caplog.text.count("refused a") == 1
 
 
+def test_a_node_that_is_cut_off_hears_a_stranger_and_tells_it_nothing_but_its_height(found, host):
+    net = found(2)
+    node, other = host(net / "node-0"), host(net / "node-1")
+    node.client.submit(b"secret")
+    other.stop()
+    eventually(lambda: node.client.status().peers == 0)
+    node.client.submit(b"pending", wait=False)
+    block = bytes.fromhex(node.client.block(1).hash)
+    with FalsePeer(node, None) as peer:
+        peer.say(Tip(0), Fetch(1, None, 1), Fetch(1, block, 1), Query(1, bytes(16)), QUESTION)
+        peer.say(Transactions((b"from a stranger",)), Tip(5))
+        heard = [next(peer.heard)]
+        while not isinstance(heard[-1], Fetch):
+            heard.append(next(peer.heard))
+        assert set(heard) == {Tip(1), Fetch(2, None, 5)}
+        assert node.client.status().pending == 1
+        assert node.http("GET", "/peers")[1]["peers"][-1]["role"] == "source"
+        host(net / "node-1")
+        assert {type(message) for message in peer.heard} <= {Tip, Fetch}
+
+
 def test_a_node_does_not_speak_to_a_stranger_at_a_peers_address(found, host):
-    net, stranger = found(2), found(1, "strangers") / "node-0"
-    with open_home(net / "node-0") as home:
-        address = home.config.peers
+    net, stranger = found({"large": 9, "small": 1}), found(1, "strangers") / "node-0"
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(stranger / "certificate.pem", stranger / "key.pem")
-    with socket.create_server(address) as listener:
+    with socket.create_server(read_papers(net / "node-1").config.peers) as listener:
         listener.settimeout(PATIENCE_S)
-        host(net / "node-1")
-        connection, _ = listener.accept()
-        with pytest.raises(OSError):
-            context.wrap_socket(connection, server_side=True)
+        host(net / "node-0")
+        said = b""
+        with suppress(ssl.SSLError, ConnectionError):
+            with context.wrap_socket(listener.accept()[0], server_side=True) as link:
+                said = link.recv(1)
+        assert said == b""
 
 
 def test_a_bad_frame_costs_only_its_own_link(pair):
     node, other = pair
+    hello = wire.hello(chain_of(node))
     bad = [
-        encode_frame(Hello(bytes(32))),
-        encode_frame(Transactions((b"before any hello",))),
-        hello(node) + b"\x02\x00\x00\x00\x01",
-        hello(node) + b"\x01" + (MAX_FRAME_BYTES + 1).to_bytes(4),
-        hello(node) + b"\x01\x00\x00\x00\x03abc",
+        wire.hello(bytes(32)),
+        encoded(Transactions((b"before any hello",))),
+        hello + b"\x02\x01\xff\xff",
+        hello + b"\x02\x01\x00\x03abc",
+        hello + b"\x02\x07\x00\x08" + (2**40).to_bytes(8),
     ]
     for height, frames in enumerate(bad, 1):
-        with connect(node, other) as link:
-            link.sendall(frames)
-            assert sum(isinstance(message, Hello) for message in messages(link)) <= 2
+        with FalsePeer(node, other, greet=False) as peer:
+            peer.write(frames + encoded(QUESTION))
+            assert HeightAnswer not in map(type, peer.heard)
         assert node.client.submit(b"%d" % height).height == height
 
 
-def test_silent_connections_do_not_keep_a_peer_out(pair, monkeypatch):
-    monkeypatch.setattr(peers, "MAX_HANDSHAKES", 4)
+def test_a_peer_of_version_1_is_named_in_the_log(pair, caplog):
     node, other = pair
-    silent = [socket.create_connection(node.config.peers, PATIENCE_S) for _ in range(12)]
-    with connect(node, other) as link:
-        assert isinstance(next(messages(link)), Hello)
-        assert len(node.validator.peers._handshakes) <= 5
-    for connection in silent:
-        connection.close()
+    with FalsePeer(node, other, greet=False) as peer:
+        peer.write(b"\x01\x00\x00\x00\x24\x92\x00\xc4\x20" + chain_of(node))
+        assert list(peer.heard) == []
+    assert "cannot link to 'small': it speaks version 1 of the protocol" in caplog.text
+
+
+def test_silent_connections_do_not_keep_a_peer_out(pair, monkeypatch):
+    monkeypatch.setattr(mesh, "MAX_HANDSHAKES", 4)
+    node, other = pair
+    with ExitStack() as stack:
+        silent = [stack.enter_context(socket.create_connection(node.config.peers, 5)) for _ in range(12)]
+        with FalsePeer(node, other) as peer:
+            assert peer.next(Tip) == Tip(0)
+        assert [connection.recv(1) for connection in silent[:8]] == [b""] * 8
 
 
 def test_a_peer_that_asks_for_much_and_reads_nothing_stalls_nobody(pair):
     node, other = pair
     node.client.submit_batch([bytes([i]) * 65536 for i in range(16)])
-    with connect(node, other) as link:
-        link.sendall(hello(node) + encode_frame(Fetch(1, bytes(32))) * 20_000)
-        unsent = eventually(lambda: node.validator.peers._links.get(1)).transport.get_write_buffer_size
-        eventually(lambda: unsent() > peers.MAX_UNSENT_BYTES / 2)
-        for i in range(5):
+    block = bytes.fromhex(node.client.block(1).hash)
+
+    def queued():
+        return node.http("GET", "/peers")[1]["peers"][0]["bytes_queued"]
+
+    with FalsePeer(node, other) as peer:
+        peer.write(encoded(Fetch(1, block, 1)) * 2000)
+        eventually(queued)
+        for i in range(3):
             assert node.client.submit(b"%d" % i).height == i + 2
-        assert unsent() < 1.01 * peers.MAX_UNSENT_BYTES
+        assert queued() < 5 * 2**20
 
 
-def test_a_link_that_goes_quiet_is_dropped(monkeypatch, request):
-    monkeypatch.setattr(peers, "HEARTBEAT_S", 0.05)
-    monkeypatch.setattr(peers, "_SILENCE_S", 0.3)
-    node, other = request.getfixturevalue("pair")
-    with connect(node, other) as link:
-        link.sendall(hello(node))
-        assert {type(message) for message in messages(link)} == {Hello}
-    eventually(lambda: node.client.status().peers == 0)
+def test_a_vote_overtakes_the_blocks_that_were_asked_for_before_it(pair):
+    node, other = pair
+    node.client.submit_batch([bytes([i]) * 65536 for i in range(16)])
+    with FalsePeer(node, other) as peer:
+        peer.say(Fetch(1, bytes.fromhex(node.client.block(1).hash), 1))
+        eventually(lambda: node.http("GET", "/peers")[1]["peers"][0]["bytes_queued"])
+        peer.say(Tip(0))
+        assert isinstance(peer.next(Finals, Blocks), Finals)
+        assert len(peer.next(Blocks).blocks[0].transactions) == 16
+
+
+def test_the_machine_is_told_of_a_block_that_is_half_way(pair, monkeypatch):
+    node, other = pair
+    step, seen = node.validator.machine.step, []
+    monkeypatch.setattr(
+        node.validator.machine, "step", lambda now, some: seen.extend(some) or step(now, some)
+    )
+    frames = encoded(Proposal(signed_block(chain_of(node), key_of(other), [bytes(65536)]).block))
+    with FalsePeer(node, other) as peer:
+        peer.write(frames[:40_000])
+        eventually(lambda: Arriving(key_of(other).public_key().public_bytes_raw()) in seen)
+
+
+def test_a_link_that_goes_quiet_is_dropped_and_one_that_is_only_idle_is_not(monkeypatch, found, host, caplog):
+    monkeypatch.setattr(mesh, "HEARTBEAT", 0)
+    monkeypatch.setattr(mesh, "SILENCE", 3_000_000)
+    caplog.set_level("INFO")
+    net = found(3, slot_ms=600_000)
+    node, _ = host(net / "node-0"), host(net / "node-1")
+    eventually(lambda: node.client.status().peers == 1)
+    caplog.clear()
+    with FalsePeer(node, net / "node-2") as peer:
+        assert list(peer.heard) == [Tip(0)]
+    assert eventually(lambda: "lost 'node-2'" in caplog.text)
+    assert "lost 'node-1'" not in caplog.text
+
+
+def test_links_of_4_mbit_give_a_slow_chain_and_carry_little_twice(found, host, port):
+    net, pending = found(5), 256 * 1024
+    with ExitStack() as stack:
+        relays = [stack.enter_context(closing(Relay(port + 10 + i, port + 5 + i, 500_000))) for i in range(5)]
+        for i in range(5):
+            readdress(net / f"node-{i}", {j: port + 10 + j for j in range(5)})
+        nodes = [host(net / f"node-{i}") for i in range(5)]
+        eventually(lambda: all(node.client.status().peers == 4 for node in nodes))
+        receipts = [
+            node.client.submit_batch([os.urandom(1024) for _ in range(pending // 1024)], wait=False)[-1]
+            for node in nodes
+        ]
+        for node, receipt in zip(nodes, receipts, strict=True):
+            eventually(lambda node=node, receipt=receipt: node.client.lookup(receipt.id).height)
+        # Each byte must reach four peers in a block, and may be offered to each of them once before that.
+        assert 3 * 5 * pending < sum(relay.carried for relay in relays) < 12 * 5 * pending

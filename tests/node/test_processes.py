@@ -1,12 +1,12 @@
 """Five real validators, killed, cut off, left behind and out of disk."""
 
-import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import threading
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -14,8 +14,10 @@ import pytest
 
 from snowray.client import Client, NotFinalError
 from snowray.node.home import open_home
-from snowray.node.rounds.blocks import sign_block
-from tests.node.harness import PATIENCE_S, Load, Relay, eventually
+from snowray.protocol.merkle import History
+from snowray.protocol.storage import Final, Save
+from tests.node.false_peer import signed_block
+from tests.node.harness import PATIENCE_S, Load, Relay, eventually, readdress
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "kv.py"
 
@@ -26,7 +28,7 @@ def test_the_rest_go_on_without_one_and_killing_all_loses_nothing(cluster):
         load.advance(3)
         cluster.kill(2)
         load.advance(8)
-        assert cluster.clients[0].status().estimate > 0.15
+        eventually(lambda: cluster.clients[0].status().estimate > 0.15)
         cluster.kill(0, 1, 3, 4)
     cluster.start(*range(5))
     cluster.check(load.acknowledged)
@@ -41,16 +43,13 @@ def test_the_rest_go_on_without_one_and_killing_all_loses_nothing(cluster):
 
 def test_a_partition_of_three_and_two_finalizes_nothing_and_heals(cluster):
     with ExitStack() as stack:
-        # Later validators dial earlier ones, so these carry all that passes between the two sides.
+        # Each side reaches the other only through these.
         relays = [
-            stack.enter_context(closing(Relay(cluster.port + 10 + i, cluster.port + 5 + i))) for i in range(3)
+            stack.enter_context(closing(Relay(cluster.port + 10 + i, cluster.port + 5 + i))) for i in range(5)
         ]
-        for i in (3, 4):
-            path = cluster.directory / f"node-{i}" / "genesis.json"
-            genesis = json.loads(path.read_text())
-            for j in range(3):
-                genesis["validators"][j]["address"] = f"127.0.0.1:{cluster.port + 10 + j}"
-            path.write_text(json.dumps(genesis))
+        for i in range(5):
+            far = [j for j in range(5) if (i < 3) != (j < 3)]
+            readdress(cluster.directory / f"node-{i}", {j: cluster.port + 10 + j for j in far})
         cluster.start(*range(5))
         receipts = {b"before": cluster.clients[4].submit(b"before")}
         cluster.check(receipts)
@@ -74,14 +73,15 @@ def test_a_partition_of_three_and_two_finalizes_nothing_and_heals(cluster):
 
 def test_a_node_a_thousand_blocks_behind_catches_up_while_the_chain_moves(cluster):
     with open_home(cluster.directory / "node-0") as home:
-        blocks, parent = [], home.network.committee.chain
+        chain = parent = home.charter.committee.terms.chain
+        blocks, history = [], History(0, None)
         for height in range(1, 1001):
             transactions = [os.urandom(100) for _ in range(10)]
-            blocks.append(sign_block(home.network.committee.chain, height, parent, 0, home.key, transactions))
-            parent = blocks[-1].hash
+            hashed = signed_block(chain, home.key, transactions, height, parent, history)
+            blocks.append(Final(hashed, history.append(parent := hashed.hash)))
     for i in range(4):
         with open_home(cluster.directory / f"node-{i}") as home:
-            home.store.save(None, blocks)
+            home.store.save(Save(blocks))
     cluster.start(0, 1, 2, 3)
     with Load(cluster.clients[:4]) as load:
         eventually(lambda: cluster.height(0) >= 1002)
@@ -93,16 +93,35 @@ def test_a_node_a_thousand_blocks_behind_catches_up_while_the_chain_moves(cluste
     cluster.check(load.acknowledged, nodes=[1, 2, 3, 4])
 
 
+def on_a_small_filesystem(home):
+    """A command that runs a node on a tmpfs of its own, and then copies back what it left there."""
+    small = home.parent / "small"
+    small.mkdir()
+    script = """
+        home=$0 small=$1
+        mount -t tmpfs -o size=512k tmpfs "$small" && cp -a "$home/." "$small" || exit 9
+        [ -n "$2" ] || exit 0
+        "$2" -m snowray node "$small"
+        status=$?
+        rm -r "$home" && cp -a "$small" "$home" && exit $status
+    """
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, home, small]
+    if not shutil.which("unshare") or subprocess.run(command, capture_output=True).returncode:
+        return None
+    return [*command, sys.executable]
+
+
 def test_a_full_disk_stops_one_node_cleanly(cluster):
-    small_disk = (
-        "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (300_000,) * 2); import snowray.cli as c; c.main()"
-    )
+    """Where no filesystem can be mounted, a limit on the size of files stands in for it."""
+    limited = "import resource as r, snowray.cli as c; r.setrlimit(r.RLIMIT_FSIZE, (300_000,) * 2); c.main()"
     cluster.start(1, 2, 3, 4)
-    cluster.start(0, command=("-c", small_disk))
+    command = on_a_small_filesystem(cluster.directory / "node-0")
+    cluster.start(0, command=command or (sys.executable, "-c", limited))
     with Load(cluster.clients) as load:
         assert cluster.processes[0].wait(PATIENCE_S) == 1
         load.advance(3)
     assert "chain.db failed" in cluster.log(0)
+    assert command is None or "is full" in cluster.log(0) or "No space" in cluster.log(0)
     assert "Traceback" not in cluster.log(0)
     cluster.start(0)
     cluster.check(load.acknowledged)
@@ -112,18 +131,26 @@ def test_recorded_polls_replay_to_the_same_estimate_and_signals_stop_cleanly(clu
     polls = cluster.directory / "polls.jsonl"
     cluster.start(1, 2, 3)
     cluster.start(0, flags=("--record-polls", polls))
-    for i in range(4):
+    for i in range(12):
         cluster.clients[0].submit(b"%d" % i)
-    status = cluster.clients[0].status()
+
+    def settled():
+        """The figures of a moment at which the file is up to date."""
+        recorded, status = polls.read_text(), cluster.clients[0].status()
+        return status.polls == recorded.count("\n") > 3 and (recorded, status)
+
+    recorded, status = eventually(settled)
     for i, number in enumerate((signal.SIGTERM, signal.SIGINT)):
         cluster.processes[i].send_signal(number)
         assert cluster.processes[i].wait(PATIENCE_S) == 0
-        assert cluster.log(i).endswith(("stopped at height 4\n", "stopped at height 3\n"))
+        assert "stopped at height" in cluster.log(i).splitlines()[-1]
 
-    replayed = snowray("replay", polls, "--validators", 5, "--model", "any-delay", "--json").json
-    assert replayed["polls"] == status.polls > 0
-    assert replayed["estimate"] == pytest.approx(status.estimate)
-    assert replayed["beta_star"] == status.beta_star
+    polls.write_text(recorded)
+    replayed = snowray("replay", polls, "--validators", 5, "--json").json
+    assert replayed["polls"] == status.polls
+    # The node's own figure is never below the fifth of the stake that it knows to be silent.
+    assert max(replayed["estimate"], 0.2) == pytest.approx(status.estimate)
+    assert replayed["estimate"] >= 0.2 * (1 - 0.9**status.polls) - 1e-9
 
 
 def test_the_example_names_a_node_that_it_cannot_use(port):
@@ -173,3 +200,19 @@ def test_devnet_runs_the_example_and_leaves_nothing(port, tmp_path, whole_group)
     with pytest.raises(ProcessLookupError):
         os.killpg(devnet.pid, 0)
     assert not list(tmp_path.iterdir())
+
+
+def test_killing_devnet_outright_leaves_no_node(port, tmp_path):
+    command = [sys.executable, "-m", "snowray", "devnet", "--nodes", "1", "--base-port", str(port)]
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(
+        command, env=environment, stdout=subprocess.DEVNULL, start_new_session=True
+    ) as devnet:
+        try:
+            eventually(Client(f"http://127.0.0.1:{port}").status)
+            devnet.kill()
+            (log,) = tmp_path.glob("*/node-0/node.log")
+            eventually(lambda: "stopped at height 0" in log.read_text())
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(devnet.pid, signal.SIGKILL)

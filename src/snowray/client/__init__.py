@@ -142,7 +142,7 @@ class Client:
             raise ValueError(f"there is a token for {strays[0]!r}, which is not one of the URLs")
         self._quiet_s = None if len(urls) == 1 else min(timeout, _QUIET_S)
         self._nodes = [Endpoint(one, tokens.get(one), self._quiet_s) for one in urls]
-        self._current: int = 0
+        self._current = 0
         self._timeout = timeout
 
     def __enter__(self) -> Self:
@@ -273,7 +273,7 @@ class Client:
 
     def _ask(self, path: str, body: bytes | None = None, *, waits: bool = False) -> bytes:
         first, errors = self._current, list[Exception]()
-        for place in (*range(first, len(self._nodes)), *range(first)):
+        for place in [*range(first, len(self._nodes)), *range(first)]:
             try:
                 reply = self._nodes[place].ask(path, body, self._timeout + (_GRACE_S if waits else 0))
                 if reply.status >= 300:

@@ -76,7 +76,7 @@ class SetRoutes:
             height, members = self._set(number)
             if members == change.members:
                 raise HttpError(409, f"this change was already made, in block {height}") from None
-            raise HttpError(409, f"the change is stale: {refusal}. Propose it again") from None
+            raise HttpError(409, f"{refusal}, so it is stale. Propose it again") from None
         with suppress(TimeoutError):
             async with asyncio.timeout(wait_s):
                 if not await validator.until(is_replaced):

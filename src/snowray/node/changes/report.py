@@ -163,8 +163,7 @@ def describe_merge(path: Path, change: Change) -> tuple[Report, Fields]:
 def describe_result(change: Change, made: ValidatorSet) -> tuple[Report, Fields]:
     report = Report(
         f"Chain {change.chain.hex()[:12]}: the change is final in block {made.height}",
-        f"Set {made.number} is in force from height {made.height + 1}. Its validators number "
-        f"{len(made.validators):,}.",
+        f"Set {made.number} is in force from height {made.height + 1}.",
         [
             Section(
                 "",

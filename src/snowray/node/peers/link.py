@@ -44,7 +44,6 @@ class Link:
         """Whether that key is on the roster. Any other peer is only a source of blocks."""
         self.nameless = False
         """Whether the dialling side showed no certificate."""
-        self.arriving_at = 0
         self.watching_writes = False
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server_side=not self.dialled)

@@ -43,7 +43,9 @@ MAX_SOURCES = 4
 HEARTBEAT, SILENCE = 2_000_000, 10_000_000
 _HANDSHAKE = 10_000_000
 _NAMELESS_LIFE = 30_000_000
-_ARRIVING = 20_000
+_STALLED = 2_000_000
+"""A block that has begun to come still counts as arriving for this long, since a lossy link moves in bursts."""
+_ARRIVING_S = 0.1
 _SWEEP_S = 0.5
 _ACCEPT_S = 0.004
 _COMPLAINT_S = 30.0
@@ -51,7 +53,7 @@ _COMPLAINT_S = 30.0
 _READ_BYTES = 256 * 1024
 _TURN = 64
 """The most messages of one peer in a batch, so that a flood from it cannot make us late for the others."""
-_COSTLY = {Fetch: Lane.BLOCKS, SealRequest: Lane.BLOCKS, Want: Lane.POOL}
+_COSTLY = {Fetch: Lane.BLOCKS, Want: Lane.POOL}
 """Requests for much, each of which takes a quarter of a turn, and the lanes of their replies."""
 _FROM_SOURCES = (Tip, Finals, Blocks, Missing, Seal)
 _TO_SOURCES = (Tip, Fetch, SealRequest)
@@ -77,6 +79,9 @@ class Mesh:
         self._buffer = memoryview(bytearray(_READ_BYTES))
         self._opening: dict[Link, None] = {}
         self._backlogged: dict[Link, None] = {}
+        self._arriving: dict[Link, int] = {}
+        """When each link last brought more of an unfinished block."""
+        self._reminder: asyncio.TimerHandle | None = None
         self._invited: set[Link] = set()
         self._endings: dict[Link, asyncio.Future[Outcome]] = {}
         self._losses: dict[bytes, asyncio.Event] = {}
@@ -229,11 +234,26 @@ class Mesh:
         messages = link.read(now)
         if not was_greeted and not (inbox.greeted and self._establish(link, now)):
             return
-        if inbox.block_bytes not in (0, block_bytes) and now - link.arriving_at >= _ARRIVING:
-            link.arriving_at = now
-            self._events.append(Arriving(link.peer))
+        if not inbox.block_bytes:
+            self._arriving.pop(link, None)
+        elif inbox.block_bytes != block_bytes:
+            if link not in self._arriving:
+                self._events.append(Arriving(link.peer))
+            self._arriving[link] = now
+            self._reminder = self._reminder or self._loop.call_later(_ARRIVING_S, self._remind)
         link.backlog.extend(messages)
         self._deliver(link)
+
+    def _remind(self) -> None:
+        """Tell the machine again of each block that is still on its way."""
+        now, self._reminder = clock.now(), None
+        self._arriving = {
+            link: at for link, at in self._arriving.items() if not link.closed and now - at < _STALLED
+        }
+        if self._arriving:
+            self._events += [Arriving(link.peer) for link in self._arriving]
+            self._reminder = self._loop.call_later(_ARRIVING_S, self._remind)
+            self._ready()
 
     def _deliver(self, link: Link) -> None:
         backlog, turn = link.backlog, _TURN
@@ -242,7 +262,8 @@ class Mesh:
             turn -= 1
             if (way := _COSTLY.get(type(message))) is not None:
                 turn -= _TURN // 4
-                if link.outbox.waiting[way] >= wire.QUEUE_LIMITS[way]:
+                # What it asks for is likely to be in the queue already. If not, it will ask again.
+                if link.outbox.waiting[way]:
                     continue
             if link.admitted or isinstance(message, _FROM_SOURCES):
                 self._events.append(Received(link.peer, message))

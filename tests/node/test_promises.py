@@ -1,0 +1,114 @@
+"""What safety asks of a real node. `python -m tests.mutations` shows that each of these tests can fail."""
+
+import random
+import shutil
+
+import pytest
+from msgspec.structs import replace
+
+from snowray.node.store import Store, StoreError
+from snowray.protocol.messages import (
+    MAX_BLOCK_BYTES,
+    Blocks,
+    Fetch,
+    Missing,
+    Proposal,
+    Query,
+    Reply,
+    Stance,
+    Tip,
+    Transactions,
+)
+from tests.mutations import MUTATIONS, ROOT
+from tests.node.false_peer import FalsePeer, chain_of, key_of, signed_block
+from tests.node.harness import PATIENCE_S
+
+
+@pytest.fixture
+def halves(found, host):
+    """A validator that can finalize nothing without the other, and that other's directory."""
+    net = found(2)
+    return host(net / "node-0"), net / "node-1"
+
+
+def test_a_proposal_that_cannot_be_saved_is_never_sent(halves, monkeypatch):
+    def full(store, save):
+        raise StoreError("the disk is full")
+
+    node, other = halves
+    monkeypatch.setattr(Store, "save", full)
+    with FalsePeer(node, other) as peer:
+        peer.say(Transactions((b"work",)))
+        assert [message for message in peer.heard if isinstance(message, Proposal | Query | Reply)] == []
+    assert "the disk is full" in str(node.ended.exception(PATIENCE_S))
+
+
+def test_a_hold_that_cannot_be_saved_is_never_told(halves, monkeypatch):
+    def full_at_a_hold(store, save, real=Store.save):
+        if save.undecided is not None and save.undecided.hold is not None:
+            raise StoreError("the disk is full")
+        real(store, save)
+
+    node, other = halves
+    monkeypatch.setattr(Store, "save", full_at_a_hold)
+    stances = set()
+    with FalsePeer(node, other) as peer:
+        peer.say(Query(1, bytes(16)), Transactions((b"work",)))
+        for message in peer.heard:
+            if isinstance(message, Query):
+                peer.say(Reply(1, message.poll, Stance.LEANING, message.block))
+            elif isinstance(message, Reply):
+                stances.add(message.stance)
+    assert stances == {Stance.LEANING}
+    assert "the disk is full" in str(node.ended.exception(PATIENCE_S))
+
+
+def test_every_save_of_a_running_node_is_synced(alone):
+    alone.client.submit(b"a")
+
+    async def setting():
+        return alone.validator.home.store._connection.execute("PRAGMA synchronous").fetchone()
+
+    # In a write-ahead log, anything less than FULL can lose the last commits with the power.
+    assert alone.call(setting()) >= (2,)
+
+
+def test_two_runs_from_the_same_files_draw_differently(found, host, tmp_path):
+    net, polls, state = found(2, sampling=True), [], random.getstate()
+    for copy in ("first", "second"):
+        random.setstate(state)
+        node = host(shutil.copytree(net / "node-0", tmp_path / copy))
+        with FalsePeer(node, net / "node-1") as peer:
+            peer.say(Transactions((b"work",)))
+            polls.append(peer.next(Query).poll)
+        node.stop()
+    assert polls[0] != polls[1]
+
+
+def is_kept(node, other, hashed):
+    """Whether the node takes the block as a candidate, which it shows by serving it."""
+    with FalsePeer(node, other) as peer:
+        peer.next(Tip)
+        peer.say(Proposal(hashed.block), Fetch(1, hashed.hash, 1))
+        return isinstance(peer.next(Blocks, Missing), Blocks)
+
+
+@pytest.mark.parametrize("forged", [False, True])
+def test_a_block_is_kept_only_with_its_proposers_signature(halves, forged):
+    node, other = halves
+    hashed = signed_block(chain_of(node), key_of(other), [b"a"])
+    if forged:
+        hashed = hashed._replace(block=replace(hashed.block, signature=key_of(other).sign(b"something else")))
+    assert is_kept(node, other, hashed) != forged
+
+
+@pytest.mark.parametrize("excess", [[], [b"!"]], ids=["full", "one byte over"])
+def test_a_block_is_kept_only_within_the_limit_of_size(halves, excess):
+    node, other = halves
+    full = [bytes([i]) * (MAX_BLOCK_BYTES // 16) for i in range(16)]
+    assert is_kept(node, other, signed_block(chain_of(node), key_of(other), full + excess)) == (not excess)
+
+
+def test_each_mutation_still_finds_its_place_in_the_source():
+    package = ROOT / "src" / "snowray"
+    assert all(mutation.after in mutation.applied_to(package) for mutation in MUTATIONS)
