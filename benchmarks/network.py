@@ -1,4 +1,4 @@
-"""The validator network beside etcd, on this machine: python benchmarks/network.py [--seconds 10]
+"""The validator network beside etcd, on this machine: python benchmarks/network.py [--only PART ...]
 
 Both run as five processes on loopback, sync to the same disk, and get 100-byte values through HTTP and
 JSON from the same client code. etcd tolerates only crashes, and has no TLS here. Needs Linux.
@@ -6,214 +6,214 @@ JSON from the same client code. etcd tolerates only crashes, and has no TLS here
 
 import argparse
 import asyncio
+import json
 import os
 import random
 import shutil
-import socket
 import statistics
 import subprocess
+import sys
 import time
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from collections import Counter
 
 import aiohttp
-import msgspec
-
-from snowray.node.devnet import started
-from snowray.node.founding import Terms, equal_stakes, found_local
+from network_systems import BATCH, RELEASE, Snowray, etcd, snowray
 
 VALUE_BYTES = 100
-BATCH = 500
 BATCHES_IN_FLIGHT = 10
-LIGHT_REQUESTS = 100
+START_S = 300
 
 
-def free_ports(count):
-    """The first of a run, below the range that the kernel hands out."""
-    while True:
-        first = random.randrange(10_000, 30_000)
-        try:
-            for port in range(first, first + count):
-                socket.create_server(("127.0.0.1", port)).close()
-        except OSError:
-            continue
-        return first
-
-
-class Snowray:
-    def __init__(self, children):
-        self.urls = [child.url for child in children]
-        self.processes = [child.process for child in children]
-
-    def request(self, values):
-        if len(values) == 1:
-            return "/tx", values[0]
-        return "/txs", msgspec.json.encode({"transactions": values})
-
-
-class Etcd:
-    def __init__(self, urls):
-        self.urls = urls
-
-    def request(self, values):
-        puts = [{"key": value[:16], "value": value} for value in values]
-        if len(puts) == 1:
-            return "/v3/kv/put", msgspec.json.encode(puts[0])
-        return "/v3/kv/txn", msgspec.json.encode({"success": [{"requestPut": put} for put in puts]})
-
-
-@contextmanager
-def snowray(count):
-    port = free_ports(2 * count)
-    with TemporaryDirectory() as directory:
-        network = found_local(Path(directory), equal_stakes(count), port, Terms())
-        with started(Path(directory), count, port) as children:
-            yield Snowray(children), network.genesis.round_ms
-
-
-@contextmanager
-def etcd(count):
-    port = free_ports(2 * count)
-    clients, peers = ([f"http://127.0.0.1:{port + base + i}" for i in range(count)] for base in (0, count))
-    members = ",".join(f"e{i}={url}" for i, url in enumerate(peers))
-    with TemporaryDirectory() as directory, ExitStack() as stack:
-        for i in range(count):
-            flags = {
-                "name": f"e{i}",
-                "data-dir": f"{directory}/e{i}",
-                "listen-client-urls": clients[i],
-                "advertise-client-urls": clients[i],
-                "listen-peer-urls": peers[i],
-                "initial-advertise-peer-urls": peers[i],
-                "initial-cluster": members,
-                "max-txn-ops": BATCH,
-            }
-            command = ["etcd", *(f"--{name}={value}" for name, value in flags.items())]
-            process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
-            stack.callback(process.kill)
-        yield Etcd(clients)
-
-
-async def send(session, system, url, count):
+async def send(session, system, url, count, query=""):
     """Seconds until these new values are acknowledged."""
-    path, body = system.request([os.urandom(VALUE_BYTES) for _ in range(count)])
+    noise = os.urandom(VALUE_BYTES * count)
+    path, body = system.request([noise[at : at + VALUE_BYTES] for at in range(0, len(noise), VALUE_BYTES)])
     began = time.perf_counter()
-    async with session.post(url + path, data=body) as response:
+    async with session.post(url + path + query, data=body) as response:
         await response.read()
         response.raise_for_status()
     return time.perf_counter() - began
 
 
+async def statuses(session, system):
+    return [await (await session.get(url + "/status")).json() for url in system.urls]
+
+
 async def warm_up(session, system):
-    for url in system.urls:
-        for attempts_left in reversed(range(100)):
-            try:
-                await send(session, system, url, 1)
-                break
-            except aiohttp.ClientError:
-                if not attempts_left:
-                    raise
-                await asyncio.sleep(0.2)
+    """Until every node has all of its links, and has acknowledged a value."""
+    deadline = time.monotonic() + START_S
+    while time.monotonic() < deadline:
+        try:
+            peers = await statuses(session, system) if isinstance(system, Snowray) else []
+            if all(status["peers"] == len(system.urls) - 1 for status in peers):
+                return [await send(session, system, url, 1) for url in system.urls[:10]]
+        except aiohttp.ClientError:
+            pass
+        await asyncio.sleep(0.2)
+    sys.exit("the network did not start")
 
 
-async def light_load(system):
-    """One at a time, to each node in turn. A random pause spreads them over the round."""
+async def light_load(system, requests):
+    """One at a time, to each node in turn, after a random pause. Milliseconds, and processor time for each."""
     async with aiohttp.ClientSession() as session:
         await warm_up(session, system)
-        took = []
-        for i in range(LIGHT_REQUESTS):
-            await asyncio.sleep(random.uniform(0, 0.12))
+        took, used_s = [], system.cpu_s()
+        for i in range(requests):
+            await asyncio.sleep(random.uniform(0.02, 0.12))
             took.append(1000 * await send(session, system, system.urls[i % len(system.urls)], 1))
-    return statistics.median(took), statistics.quantiles(took, n=20)[-1]
+    return took, 1000 * (system.cpu_s() - used_s) / requests
 
 
-async def heavy_load(system, seconds):
-    """Acknowledged values a second, and the median milliseconds for a batch."""
+async def heavy_load(system, *, seconds=float("inf"), values=float("inf")):
+    """Acknowledged values a second, the median milliseconds for a batch, and processor µs for a value."""
     async with aiohttp.ClientSession() as session:
         await warm_up(session, system)
-        began, took = time.perf_counter(), []
+        began, used_s, took = time.perf_counter(), system.cpu_s(), []
 
         async def client(url):
-            while time.perf_counter() - began < seconds:
+            while time.perf_counter() - began < seconds and BATCH * (len(took) + BATCHES_IN_FLIGHT) <= values:
                 took.append(await send(session, system, url, BATCH))
 
         await asyncio.gather(*(client(system.urls[i % len(system.urls)]) for i in range(BATCHES_IN_FLIGHT)))
-    return BATCH * len(took) / (time.perf_counter() - began), 1000 * statistics.median(took)
+    count = BATCH * len(took)
+    rate = count / (time.perf_counter() - began)
+    return rate, 1000 * statistics.median(took), 1e6 * (system.cpu_s() - used_s) / count
 
 
-def proc_field(process, index):
-    return int(Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[index])
+async def flood(system, seconds):
+    """Batches that do not wait, as fast as they are answered. Final values a second, and HTTP's statuses."""
+    answers = Counter()
+    async with aiohttp.ClientSession() as session:
+        await warm_up(session, system)
 
+        async def client(url):
+            while True:
+                try:
+                    await send(session, system, url, BATCH, "?wait=false")
+                    answers["taken"] += 1
+                except aiohttp.ClientResponseError as error:
+                    answers[error.status] += 1
+                    await asyncio.sleep(0.05)
 
-def resident_mb(system):
-    return max(proc_field(process, 21) for process in system.processes) * os.sysconf("SC_PAGE_SIZE") / 1e6
+        async def landed():
+            lines = (await (await session.get(system.urls[0] + "/metrics")).text()).splitlines()
+            (line,) = (one for one in lines if one.startswith("snowray_final_transactions_total"))
+            return float(line.split()[1]), time.perf_counter()
 
-
-def idle_share(system, seconds):
-    def used():
-        return sum(proc_field(process, field) for process in system.processes for field in (11, 12))
-
-    before = used()
-    time.sleep(seconds)
-    return (used() - before) / os.sysconf("SC_CLK_TCK") / seconds / len(system.processes)
+        clients = [asyncio.create_task(client(url)) for url in 2 * system.urls]
+        while not answers[429] and not any(task.done() for task in clients):
+            await asyncio.sleep(0.1)
+        before, began = await landed()
+        await asyncio.sleep(seconds)
+        after, ended = await landed()
+        for task in clients:
+            task.cancel()
+    return (after - before) / (ended - began), dict(answers)
 
 
 def say(name, text):
-    print(f"{name:<44}{text}   [load average {os.getloadavg()[0]:.1f}]", flush=True)
+    print(f"{name:<38}{text}   [load average {os.getloadavg()[0]:.1f}]", flush=True)
 
 
-def measure_latency(name, system):
-    median, tail = asyncio.run(light_load(system))
-    say(name, f"median {median:.1f} ms, 95th percentile {tail:.1f} ms")
+def measure_latency(name, system, requests):
+    took, cpu_ms = asyncio.run(light_load(system, requests))
+    median, tail = statistics.median(took), statistics.quantiles(took, n=20, method="inclusive")[-1]
+    say(name, f"median {median:.1f} ms, 95th percentile {tail:.1f} ms, {cpu_ms:.1f} ms of processor each")
     return median
 
 
 def measure_throughput(name, system, seconds):
-    rate, batch_ms = asyncio.run(heavy_load(system, seconds))
-    say(name, f"{rate:,.0f} a second, median {batch_ms:.0f} ms a batch")
+    rate, batch_ms, cpu_us = asyncio.run(heavy_load(system, seconds=seconds))
+    say(name, f"{rate:,.0f} a second, median {batch_ms:.0f} ms a batch, {cpu_us:.0f} µs of processor each")
     return rate
 
 
-def compare(seconds):
-    with snowray(5) as (system, round_ms):
-        latency = measure_latency(f"snowray, 5 validators, {round_ms} ms rounds", system)
-        say("snowray, idle", f"{idle_share(system, seconds):.2%} of a core for each validator")
-        rate = measure_throughput(f"snowray, batches of {BATCH}", system, seconds)
+def has_etcd():
     if shutil.which("etcd") is None:
         print("etcd is not installed (apt-get install etcd-server), so there is no ratio")
-        return
-    with etcd(5) as system:
-        etcd_latency = measure_latency("etcd, 5 nodes", system)
-        etcd_rate = measure_throughput(f"etcd, batches of {BATCH}", system, seconds)
-    say(
-        "snowray over etcd",
-        f"{rate / etcd_rate:.2f} of its throughput, {latency / etcd_latency:.0f} times its latency",
-    )
+    return shutil.which("etcd") is not None
 
 
-def memory(seconds):
-    with snowray(5) as (system, _):
-        runs = [(asyncio.run(heavy_load(system, seconds))[0], resident_mb(system)) for _ in range(10)]
-    say("ten runs on one chain, a second", " ".join(f"{rate:,.0f}" for rate, _ in runs))
-    say("largest resident set after each, MB", " ".join(f"{size:.0f}" for _, size in runs))
+def latency(options):
+    """Five nodes, and then four of them, beside etcd's five."""
+    with snowray(5) as system:
+        whole = measure_latency("snowray, 5 validators", system, options.requests)
+        used_s = system.cpu_s()
+        time.sleep(4)
+        say("snowray, idle", f"{(system.cpu_s() - used_s) / 4 / 5:.2%} of a core for each validator")
+        system.kill_one()
+        short = measure_latency("snowray, one of 5 down", system, options.requests)
+    if has_etcd():
+        with etcd(5) as system:
+            theirs = measure_latency("etcd, 5 nodes", system, options.requests)
+        say("latency over etcd's", f"{whole / theirs:.1f} times, and {short / theirs:.1f} with one down")
 
 
-def sizes(_seconds):
-    with snowray(5) as (system, _):
-        system.urls.pop()
-        system.processes.pop().kill()
-        measure_latency("snowray, one of 5 down", system)
-    for count in (10, 20):
-        with snowray(count) as (system, round_ms):
-            measure_latency(f"snowray, {count} validators, {round_ms} ms rounds", system)
+def throughput(options):
+    with snowray(5) as system:
+        ours = measure_throughput(f"snowray, batches of {BATCH}", system, options.seconds)
+    if has_etcd():
+        with etcd(5) as system:
+            theirs = measure_throughput(f"etcd, batches of {BATCH}", system, options.seconds)
+        say("throughput over etcd's", f"{ours / theirs:.2f} times")
+
+
+def overload(options):
+    with snowray(5) as system:
+        usual = measure_throughput("snowray, clients that wait", system, options.seconds)
+        rate, answers = asyncio.run(flood(system, options.seconds))
+        say(
+            "snowray, with full pools",
+            f"{rate:,.0f} a second, {rate / usual:.2f} of that. Batches: {answers}",
+        )
+
+
+def growth(options):
+    """One chain, in tenths, with a restart before and after."""
+    with snowray(5) as system:
+        asyncio.run(light_load(system, 1))
+        early = system.restart(0)
+        tenths = [
+            (*asyncio.run(heavy_load(system, values=options.transactions / 10)), system.resident_mb())
+            for _ in range(10)
+        ]
+        late = system.restart(0)
+    rates, _, cpu_us, sizes = zip(*tenths, strict=True)
+    say(f"tenths of {options.transactions:,}, a second", " ".join(f"{rate:,.0f}" for rate in rates))
+    say("µs of processor for each", " ".join(f"{one:.0f}" for one in cpu_us))
+    say("largest resident set after each, MB", " ".join(f"{size:.0f}" for size in sizes))
+    say("the last tenth over the first", f"{rates[-1] / rates[0]:.2f}")
+    for name, (seconds, cpu_s) in (("start-up before", early), ("start-up after", late)):
+        say(name, f"{seconds:.2f} s, {cpu_s:.2f} s of processor")
+
+
+def twenty(options):
+    with snowray(20) as system:
+        ours = measure_latency("snowray, 20 validators", system, options.requests // 2)
+    with snowray(20, released=True) as system:
+        released = measure_latency(f"commit {RELEASE}, 20 validators", system, options.requests // 2)
+    say("latency over that commit's", f"{ours / released:.2f}")
+
+
+def sampling(options):
+    with snowray(40, "--sampling") as system:
+        measure_latency("snowray, 40 validators, sampling", system, options.requests // 2)
+
+
+def wan(options):
+    """Real validators behind links with a 50 ms round trip, beside the simulator's figure for them."""
+    with snowray(5, round_trip_s=0.05) as system:
+        real = measure_latency("snowray, 5 validators, 50 ms", system, options.requests // 2)
+    print(real, json, subprocess)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (compare, memory, sizes)}
+    parts = {part.__name__: part for part in (latency, throughput, overload, growth, twenty, sampling, wan)}
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     parser.add_argument("--seconds", type=float, default=10, help="the length of one run at full load")
-    parser.add_argument("--only", choices=parts)
+    parser.add_argument("--requests", type=int, default=100, help="how many to time, one at a time")
+    parser.add_argument("--transactions", type=int, default=2_000_000, help="the length of the long run")
     arguments = parser.parse_args()
-    for name in [arguments.only] if arguments.only else parts:
-        parts[name](arguments.seconds)
+    for name in arguments.only:
+        parts[name](arguments)
