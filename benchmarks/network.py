@@ -6,18 +6,18 @@ JSON from the same client code. etcd tolerates only crashes, and has no TLS here
 
 import argparse
 import asyncio
-import json
 import os
 import random
 import shutil
 import statistics
-import subprocess
 import sys
 import time
 from collections import Counter
 
 import aiohttp
 from network_systems import BATCH, RELEASE, Snowray, etcd, snowray
+
+from snowray import wan as simulated
 
 VALUE_BYTES = 100
 BATCHES_IN_FLIGHT = 10
@@ -54,7 +54,7 @@ async def warm_up(session, system):
 
 
 async def light_load(system, requests):
-    """One at a time, to each node in turn, after a random pause. Milliseconds, and processor time for each."""
+    """One at a time, to each node in turn, after a random pause. Milliseconds, and the processor's."""
     async with aiohttp.ClientSession() as session:
         await warm_up(session, system)
         took, used_s = [], system.cpu_s()
@@ -200,11 +200,34 @@ def sampling(options):
         measure_latency("snowray, 40 validators, sampling", system, options.requests // 2)
 
 
+async def from_proposal(system, heights):
+    """Each value goes to every node at once. So its proposer has it at once, and each node reports on it."""
+
+    async def receipt_ms(session, url, value, began):
+        async with session.post(url + "/tx", data=value) as response:
+            response.raise_for_status()
+        return 1000 * (time.perf_counter() - began)
+
+    async with aiohttp.ClientSession() as session:
+        await warm_up(session, system)
+        took = []
+        for _ in range(heights):
+            await asyncio.sleep(random.uniform(0.1, 0.2))
+            value, began = os.urandom(VALUE_BYTES), time.perf_counter()
+            took += await asyncio.gather(*(receipt_ms(session, url, value, began) for url in system.urls))
+    return statistics.median(took)
+
+
 def wan(options):
     """Real validators behind links with a 50 ms round trip, beside the simulator's figure for them."""
-    with snowray(5, round_trip_s=0.05) as system:
-        real = measure_latency("snowray, 5 validators, 50 ms", system, options.requests // 2)
-    print(real, json, subprocess)
+    for count, sampled in ((5, False), (10, True)):
+        name = f"{count} validators, {'sampling' if sampled else 'censuses'}, 50 ms"
+        with snowray(count, *["--sampling"] * sampled, round_trip_s=0.05) as system:
+            measure_latency(name, system, options.requests // 4)
+            real = asyncio.run(from_proposal(system, options.requests // 4))
+        model = simulated(validators=count, round_trip=50, sampling=sampled, heights=20).results[0].median_ms
+        figures = f"median {real:.0f} ms, and {model:.0f} ms in wan, which is {model / real - 1:+.0%} off"
+        say("the same, from the proposal", figures)
 
 
 if __name__ == "__main__":

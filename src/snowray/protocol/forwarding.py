@@ -106,7 +106,7 @@ class Forwarder:
         context = self._context
         if decision.ballot.block is None and decision.turns is not None:
             proposer: bytes | None = decision.turns.current
-            if not decision.voting and proposer not in context.links:
+            if not decision.voting and decision.turns.current not in context.links:
                 # Its turns have run out on a member that it has no link to, and any other will do.
                 proposer = first_proposer(context, decision.height, voting=False)
         else:

@@ -78,7 +78,7 @@ class _Reach(NamedTuple):
 def _reach(committee: Committee) -> _Reach:
     shares = as_shares([stake / committee.total for stake in committee.stakes.values()])
     draws = [int(size) for size in np.geomspace(16, MAX_RUN_DRAWS, 160)]
-    stake = []
+    stake: list[float] = []
     for size in draws:
         missed = (1 - shares) ** size
         spread = math.sqrt((shares**2 * missed * (1 - missed)).sum())

@@ -44,7 +44,7 @@ HEARTBEAT, SILENCE = 2_000_000, 10_000_000
 _HANDSHAKE = 10_000_000
 _NAMELESS_LIFE = 30_000_000
 _STALLED = 2_000_000
-"""A block that has begun to come still counts as arriving for this long, since a lossy link moves in bursts."""
+"""A block that has begun to come counts as arriving for this long, as a lossy link moves in bursts."""
 _ARRIVING_S = 0.1
 _SWEEP_S = 0.5
 _ACCEPT_S = 0.004
