@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import shutil
 import sqlite3
 import tarfile
@@ -16,7 +17,7 @@ from snowray.node.store import database
 from snowray.protocol.digests import transaction_ids
 from tests.node.harness import readdress
 from tests.node.store.chains import Grower, edit, sql
-from tests.node.store.crashes import crashes
+from tests.node.store.crashes import crashes, files
 from tests.node.store.make_released import ARCHIVE, HELD, seeded_key
 
 
@@ -127,6 +128,52 @@ def test_a_damaged_old_store_is_refused_and_left_as_it_was(net, harm, reason):
     with open_home(path, recover=True) as home:
         assert home.store.recovering()
     assert (path / "damaged-1" / "chain.db").read_bytes() == before
+
+
+FRAME = 24 + 4096
+
+
+def flip(path, offset):
+    content = bytearray(path.read_bytes())
+    content[offset] ^= 1
+    path.write_bytes(content)
+
+
+OLD_LOG_HARMS = {
+    "its header": lambda log: flip(log, 17),
+    "its first frame": lambda log: flip(log, 100),
+    "a frame's salts": lambda log: flip(log, 32 + 20 * FRAME + 9),
+    "its last commit": lambda log: flip(log, -1),
+    "no shared memory": lambda log: (flip(log, 32 + 20 * FRAME + 99), log.with_suffix(".db-shm").unlink()),
+    "cut": lambda log: os.truncate(log, 32 + 30 * FRAME),
+    "deleted": lambda log: log.unlink(),
+}
+
+
+@pytest.mark.parametrize("name", OLD_LOG_HARMS)
+def test_an_old_store_with_a_damaged_log_is_refused_until_it_recovers(net, snowray, tmp_path, name):
+    """SQLite opens each of these without a word, at an earlier save."""
+    path = net / "node-0"
+    OLD_LOG_HARMS[name](path / "chain.db-wal")
+    before = files(path)
+    assert snowray("check", path).status == 1
+    assert snowray("backup", path, tmp_path / "copy").status == 2
+    with pytest.raises(InputError, match=r"chain\.db-wal.*--recover"), open_home(path):
+        pass
+    assert files(path) == before
+    with open_home(path, recover=True) as home:
+        assert home.store.recovering()
+
+
+@pytest.mark.parametrize("shared", [True, False], ids=["kill -9", "loss of power"])
+def test_an_old_log_whose_last_write_is_torn_opens_whole(net, served, shared):
+    log = net / "node-0" / "chain.db-wal"
+    content = log.read_bytes()
+    # Two frames of a commit that was never synced. Neither has the checksum of its new place.
+    log.write_bytes(content + content[-FRAME:][:4] + bytes(4) + content[8 - FRAME :] + content[-FRAME:])
+    if not shared:
+        log.with_suffix(".db-shm").unlink()
+    assert_whole(log.parent, served, holds=True)
 
 
 def test_an_old_copy_put_back_after_the_upgrade_is_refused_until_it_recovers(net, served, tmp_path):

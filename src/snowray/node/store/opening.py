@@ -3,7 +3,7 @@
 import itertools
 import logging
 import shutil
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ from snowray.node.store.database import (
 from snowray.node.store.errors import FAULTS, DamagedError, DamagedIndexError, StoreError, store_error
 from snowray.node.store.index import INDEX
 from snowray.node.store.live import Store
+from snowray.node.store.log_damage import check_log
 from snowray.node.store.mark import Mark, check_mark, read_mark, write_mark
 from snowray.node.store.migration import DRAFT, migrate, old_owner
 from snowray.protocol.committee import Committee
@@ -55,6 +56,8 @@ def inspect(directory: Path) -> Found:
     # SQLite deletes the log of an empty database.
     if not path.stat().st_size:
         raise DamagedError("it is empty")
+    if not _has_counted_saves(directory):
+        check_log(directory)
     with closing(connect(path, "ro")) as connection:
         connection.execute("BEGIN")
         version = version_of(connection)
@@ -73,6 +76,13 @@ def inspect(directory: Path) -> Found:
         if state.height:
             tables.block(state.height)
         return Found(version, Owner(state.key, state.chain), state.saves, state.height)
+
+
+def _has_counted_saves(directory: Path) -> bool:
+    """Whether the mark would show a loss. A migration that failed leaves one that has counted nothing."""
+    with suppress(DamagedError):
+        return bool((read_mark(directory) or Mark()).saves)
+    return False
 
 
 def is_tied(directory: Path, chain: bytes) -> bool:
