@@ -7,6 +7,7 @@ from pathlib import Path
 from snowray.errors import InputError
 from snowray.node import disk
 from snowray.node.home import CERTIFICATE, CONFIG, GENESIS, KEY, Papers, check_files, read_papers
+from snowray.node.peers.roster import FOLLOWERS
 from snowray.node.store.check import Summary, check_database, check_index
 from snowray.node.store.database import DATABASE, Owner, connect
 from snowray.node.store.errors import FAULTS, DamagedError, DamagedIndexError, StoreError, store_error
@@ -68,7 +69,8 @@ def back_up(path: Path, destination: Path) -> tuple[Report, Fields]:
             disk.write_new(destination / DATABASE, b"")
             write_mark(destination, Mark(stale=True))
             summary = _copy_store(path, destination, papers)
-            _copy_validity(path, destination, papers.config.validity)
+            for file in (*_validity_file(path, papers.config.validity), *_followers(path)):
+                _copy_file(path, destination, file)
             for name in _PAPERS:
                 mode = 0o600 if name in (CONFIG, KEY) else 0o644
                 disk.write_new(destination / name, (path / name).read_bytes(), mode)
@@ -105,11 +107,19 @@ def _copy_store(path: Path, destination: Path, papers: Papers) -> Summary:
     return summary
 
 
-def _copy_validity(path: Path, destination: Path, validity: str | None) -> None:
+def _validity_file(path: Path, validity: str | None) -> list[Path]:
     """The file that the config names, if it is inside the directory."""
     file = Path((validity or "").rpartition(":")[0])
-    if file.suffix == ".py" and not file.is_absolute() and ".." not in file.parts and (path / file).is_file():
-        (destination / file).parent.mkdir(parents=True, exist_ok=True)
-        disk.write_new(destination / file, (path / file).read_bytes())
-        for folder in file.parents:
-            disk.sync(destination / folder)
+    inside = file.suffix == ".py" and not file.is_absolute() and ".." not in file.parts
+    return [file] if inside and (path / file).is_file() else []
+
+
+def _followers(path: Path) -> list[Path]:
+    return [file.relative_to(path) for file in (path / FOLLOWERS).glob("*") if file.is_file()]
+
+
+def _copy_file(path: Path, destination: Path, file: Path) -> None:
+    (destination / file).parent.mkdir(parents=True, exist_ok=True)
+    disk.write_new(destination / file, (path / file).read_bytes())
+    for folder in file.parents:
+        disk.sync(destination / folder)

@@ -185,6 +185,8 @@ def test_recovery_does_not_set_aside_a_store_that_is_only_somebody_elses(path, t
 
 def test_a_backup_of_a_busy_node_is_whole_and_starts_only_in_recovery(path, tmp_path, snowray):
     (path / "rules.py").write_text("check = dict")
+    (path / "followers").mkdir()
+    (path / "followers" / "auditor.pem").write_text("a certificate")
     edit(path / "config.toml", b"# validity", b"validity")
     stop, blocks = threading.Event(), []
     with open_home(path) as home:
@@ -206,6 +208,7 @@ def test_a_backup_of_a_busy_node_is_whole_and_starts_only_in_recovery(path, tmp_
         grower.grow(b"the node goes on")
     copy = tmp_path / "copy"
     assert {file.name for file in copy.iterdir()} == {file.name for file in path.iterdir()} - {"index"}
+    assert (copy / "followers" / "auditor.pem").read_text() == "a certificate"
     assert (copy / "key.pem").stat().st_mode & 0o077 == 0
     refused(copy, "is a backup.*--recover")
     assert snowray("check", copy, "--json").json["needs_recovery"]
