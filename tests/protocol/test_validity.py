@@ -6,7 +6,7 @@ import pytest
 
 from snowray.protocol.digests import transaction_ids
 from snowray.protocol.host import UNJUDGED, Received
-from snowray.protocol.messages import Refused
+from snowray.protocol.messages import Refused, Reply, Stance
 from tests.protocol.calm import SLOT, Net, committee
 
 
@@ -74,3 +74,46 @@ def test_what_could_not_be_judged_is_not_taken_and_not_dropped():
     assert [len(node.machine.pool) for node in net.nodes.values()] == [1, 0, 0, 0, 0]
     net[1].submit(b"poison")
     assert net[1].refused[0].full
+
+
+@pytest.mark.parametrize("down", [None, 4])
+def test_the_chain_goes_on_after_a_hiccup_that_outlasts_every_turn_to_propose(down):
+    """Each member proposes once at a height, so a block that failed must get another hearing."""
+    net, hiccup = Net(committee([1] * 5)), False
+
+    def validity(transactions):
+        return dict.fromkeys(range(len(transactions)), UNJUDGED) if hiccup else {}
+
+    for number in range(5):
+        net.start(number, net.stop(number), validity=validity)
+    if down is not None:
+        net.stop(down)
+    net.run(SLOT)
+    for number, node in net.nodes.items():
+        node.submit(b"from %d" % number)
+    hiccup = True
+    net.run(8 * SLOT)
+    assert not any(node.tip for node in net.nodes.values())
+    hiccup = False
+    net.land(0, b"afterwards")
+
+
+def test_a_member_that_once_refused_a_block_in_error_can_join_those_who_hold_it():
+    net, hiccup = Net(committee([1] * 5)), True
+    proposer = net.first_proposer()
+    slow, crashing = sorted(set(range(5)) - {proposer})[:2]
+    refuse = refusing("the validity function took over 1 s")
+    net.start(slow, net.stop(slow), validity=lambda transactions: refuse(transactions) if hiccup else {})
+    net.run(SLOT)
+    net[proposer].submit(b"poison")
+    holders = [node for number, node in net.nodes.items() if number not in (slow, crashing)]
+    crashed = net[crashing].key
+    net.drops = lambda sender, _, message: (
+        sender == crashed and isinstance(message, Reply) and message.stance is not Stance.LEANING
+    )
+    net.run(SLOT, lambda: all(node.storage.undecided() and node.storage.undecided().hold for node in holders))
+    net.stop(crashing)
+    net.run(5 * SLOT)
+    assert all(node.storage.undecided().hold and not node.tip for node in holders)
+    hiccup = False
+    net.land(proposer, b"afterwards")

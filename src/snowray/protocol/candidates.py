@@ -18,7 +18,7 @@ class Candidates:
         self.blocks: dict[bytes, Hashed] = {}
         """In the order in which they came."""
         self.refused: dict[bytes, None] = {}
-        """Well-signed blocks that we will not name, and so do not fetch again."""
+        """Well-signed blocks that we will not name, and so do not fetch again in this slot."""
         self._stakes = committee.stakes
         self._names: dict[bytes, bytes] = {}
         self._namers: dict[bytes, dict[bytes, None]] = {}

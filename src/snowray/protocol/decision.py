@@ -242,6 +242,8 @@ class Decision:
             if self.pacer.survey is not None:
                 self._late.add(self.pacer.survey)
             self._census_slot = slot
+            # The application may have failed for a while. Nobody proposes twice, so judge those blocks again.
+            self.candidates.refused.clear()
             self._slot_census = self.pacer.draw(now, finalizing=False, census=True)
             self._ask_self(now, self._slot_census)
         census = self._slot_census
