@@ -68,11 +68,12 @@ class Liars:
                 self._say(liar, sender, messages.Tip(height, following=False))
 
     def _most_held(self, number):
-        height, stake = self._world.observer.heights[number], Counter()
-        for key, block in height.holders.items():
-            stake[block] += height.seats.total * height.seats.stakes[key]
-        for block, namers in height.named.items():
-            stake[block] += height.seats.stake(key for key, left in namers.items() if left is None)
+        """Among those who still vote. An honest validator would not side for ever with one that is gone."""
+        seats, stake = self._chain.seats(number), Counter()
+        for node in self._world.running():
+            ballot = node.ballot
+            if ballot.height == number and ballot.block is not None:
+                stake[ballot.block] += seats.stakes[node.key] * (seats.total if ballot.hold else 1)
         return max(stake, key=stake.get, default=None)
 
     def _deceive(self, liar, sender, message):
@@ -248,7 +249,7 @@ class Liars:
             case 2:
                 self._say(liar, victim, messages.Tip(rng.choice([0, height, 2**40]), rng.random() < 0.5))
             case 3:
-                self._say(liar, victim, messages.Query(height + rng.randrange(2), rng.randbytes(16), hash))
+                self._say(liar, victim, messages.Query(height + rng.randrange(3), rng.randbytes(16), hash))
             case 4 if hash in self._blocks:
                 self._say(liar, victim, Blocks((self._blocks[hash],), Anchor(self._seal(height, hash))))
             case 5:

@@ -29,6 +29,7 @@ class Network:
         self.offline = set()
         """Liars that accept no links."""
         self._world = world
+        self._totals = world.observer.totals
         self._held = []
         self._latency = world.rng.choice([2 * MS, 4 * MS])
         self._grain = world.rng.choice([MS // 2, 2 * MS, 4 * MS, 4 * MS])
@@ -48,16 +49,19 @@ class Network:
 
     def _buffet(self, weather, node, event):
         chance, pair, kind = self._world.rng.random, (event.peer, node.key), type(event.message)
-        if pair in weather.cut or (weather.loss and chance() < weather.loss):
-            return
-        if node.key in weather.no_blocks and kind in (Proposal, Blocks):
-            return
-        if pair in weather.held and kind in weather.held_kinds:
+        if pair in weather.cut:
+            self._totals["messages cut off"] += 1
+        elif weather.loss and chance() < weather.loss:
+            self._totals["messages lost"] += 1
+        elif node.key in weather.no_blocks and kind in (Proposal, Blocks):
+            self._totals["blocks withheld"] += 1
+        elif pair in weather.held and kind in weather.held_kinds:
             self._held.append((node, event))
-            return
-        self.post(node, event, int(weather.delay * chance() ** 2))
-        if weather.duplication and chance() < weather.duplication:
-            self.post(node, event, int(SLOT * chance() ** 2))
+        else:
+            self.post(node, event, int(weather.delay * chance() ** 2))
+            if weather.duplication and chance() < weather.duplication:
+                self._totals["messages repeated"] += 1
+                self.post(node, event, int(SLOT * chance() ** 2))
 
     def post(self, node, event, delay):
         at = self._world.now + self._latency + delay
@@ -73,6 +77,7 @@ class Network:
         rng, held, self._held = self._world.rng, self._held, []
         for node, event in held:
             if rng.random() < share:
+                self._totals["messages held back"] += 1
                 self.post(node, event, int(30 * MS * rng.random()))
             else:
                 self._held.append((node, event))
@@ -96,6 +101,7 @@ class Network:
             else:
                 up = key in node.linked or self._dials(node, key) or self._dials(peer, node.key)
             if bool(up) != (key in node.linked):
+                self._totals["links lost"] += (node.key, key) in down
                 node.link(key, up=bool(up))
                 if peer is not None and (up or node.key in peer.linked):
                     peer.link(node.key, up=bool(up))

@@ -80,7 +80,7 @@ class Node:
         self.linked = {}
         self.inbox = {}
         self.skew = 0
-        self._rate = rng.choice([100, 100, 100, 110, 110, rng.randint(100, 110)])
+        self.rate = rng.choice([100, 100, 100, 110, 110, rng.randint(100, 110)])
         self._tick = rng.choice([1, 1, MS])
         self._sync_time = rng.choice([0, 200, 3 * MS])
         self._random = _Generator(rng.getrandbits(64))
@@ -189,7 +189,7 @@ class Node:
         return (self.now() + self._offset) // SLOT
 
     def now(self):
-        time = self._boot + self.world.now * self._rate // 100
+        time = self._boot + self.world.now * self.rate // 100
         return time - time % self._tick
 
     def save(self, save):
@@ -205,7 +205,7 @@ class Node:
         world, sent = self.world, self._observer.sent
         for peers, message in sends:
             sent(self, message)
-            if world.crash_chance and world.rng.random() < world.crash_chance / 8:
+            if world.crash_chance and world.rng.random() < world.crash_chance / 16:
                 world.network.carry(self.key, peers[: world.rng.randrange(len(peers) + 1)], message)
                 world.observer.totals["crashes among the sends"] += 1
                 raise CrashError
@@ -219,7 +219,7 @@ class Node:
 
     def wake(self, at):
         at += -at % self._tick
-        self._wake_at = at = -((self._boot - at) * 100 // self._rate)
+        self._wake_at = at = -((self._boot - at) * 100 // self.rate)
         if at < self._alarm:
             self._alarm = at
             self.world.at(at, self._ring, at)

@@ -9,7 +9,7 @@ from itertools import count
 from snowray.protocol import messages
 from tests.protocol.faults import oracle
 from tests.protocol.faults.oracle import Chain, ViolationError, require
-from tests.protocol.faults.stances import FINAL, Height, Witness
+from tests.protocol.faults.stances import FINAL, ErredError, Height, Witness
 
 
 def fail(node, problem):
@@ -20,7 +20,7 @@ class Observer:
     def __init__(self, plan):
         self.chain = Chain(plan.terms.chain, plan.seats(0, plan.members(0)), plan.seats)
         self.sampling = plan.terms.sampling
-        self.weak = plan.polls == "weak samples"
+        self.weak = plan.weak_threshold is not None
         self.moment = count(1).__next__
         """Orders what happens, since much of it shares a microsecond."""
         self.heights = {}
@@ -52,6 +52,18 @@ class Observer:
         if node.disk.recovering():
             self._check_recovery(node, number - 1)
         self._last_voted[node.key] = number
+
+    def stalled(self, nodes, problem):
+        """The one excuse is a weak hold test that has erred, and left two groups that block each other."""
+        number = len(self.chain) + 1
+        seats, held = self.chain.seats(number), Counter()
+        for node in nodes:
+            if block := node.stored_hold(number):
+                held[block] += seats.stakes[node.key]
+        groups = sum(4 * stake > seats.total for stake in held.values())
+        if self.weak and groups > 1 and self.heights[number].hold_erred:
+            raise ErredError("hold test")
+        raise ViolationError(f"no progress in {problem}")
 
     def lost_disk(self, node):
         self._forgotten[node.key] = self._last_voted.get(node.key, 0)

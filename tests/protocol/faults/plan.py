@@ -39,7 +39,8 @@ _SAMPLING = {
     # Sizes that replace the pacer's own, where None is a census, and the most polls drawn at once on a whim.
     # A large sample of a small set passes by its stake, so only many small ones let a run decide.
     "censuses": [((), 1)],
-    "samples": [((), 1), ((), 1), ((4, 8, 16), 1), ((16, 50), 1), ((50, None), 1), ((2, 3), 70)],
+    "samples": [((), 1), ((), 1), ((4, 8, 16), 1), ((16, 50), 1), ((50, None), 1)],
+    "tiny samples": [((2, 3), 70)],
     "weak samples": [((1, 2, 3), 8), ((2, 3, 4), 5), ((3, 5, 8), 2)],
 }
 
@@ -58,8 +59,10 @@ class Plan:
         if stakes is None:
             self.max_faulty = rng.choice([0.0, 0.1, 0.2, 0.2, 0.3, 0.45])
             stakes = [rng.randint(1, 9) for _ in range(rng.choice([4, 4, 5, 5, 6, 7, 8, 9]))]
-        self.polls = rng.choices(["censuses", "samples", "weak samples"], [50, 25, 25])[0]
-        bits = WEAK_BITS if self.polls == "weak samples" else rng.choice([0, 128])
+        self._most_absent = min(Fraction(1, 4), Fraction(1, 2) - Fraction(str(self.max_faulty)))
+        self.polls = rng.choices(list(_SAMPLING), [48, 23, 4, 25])[0]
+        bits = {"weak samples": WEAK_BITS, "tiny samples": 0}.get(self.polls, rng.choice([0, 128]))
+        self.weak_threshold = WEAK_THRESHOLD if bits == WEAK_BITS else None
         self.sample_sizes, self.burst = rng.choice(_SAMPLING[self.polls])
         chain = sha256(b"chain %d" % seed).digest()
         self.terms = Terms(chain, self.max_faulty, bits, self.polls != "censuses", SLOT)
@@ -67,12 +70,14 @@ class Plan:
         self.long = rng.random() < 0.02
         self.phases = rng.randint(20, 40) if self.long else rng.randint(2, 6)
         self.faults = [fault for fault in FAULTS if rng.random() < 0.6]
-        self.whims = rng.random() < 0.6
+        self.whims = rng.random() < 0.6 or self.polls == "tiny samples"
         """Whether leaners turn, and polls are drawn, at the worst times. The design leaves both free."""
         self.lost_disks = rng.random() < 0.25
         self.reckless = self.lost_disks and rng.random() < 0.2
         """Whether more disks may be lost at once than the chain can bear."""
         self.pruning = rng.random() < 0.25
+        self.aftershock = self.pruning and rng.random() < 0.25
+        """Whether a disk is lost once more, after the calm, when every peer has pruned."""
         self.relays = rng.random() < 0.1
         """Whether every block goes down a relay tree, which otherwise takes a larger set."""
         self.encoded = rng.random() < 0.1
@@ -92,13 +97,12 @@ class Plan:
 
     def seats(self, number, members):
         level = 2.0**-self.terms.bits / (2 * len(members) * 2**20 * 2**16)
-        weak = self.terms.bits == WEAK_BITS
-        return Seats(number, members, self.max_faulty, math.exp(-WEAK_THRESHOLD) if weak else level)
+        weak = self.weak_threshold
+        return Seats(number, members, self.max_faulty, math.exp(-weak) if weak else level)
 
     def bearable(self, absent, first_set):
         """Whether this set and all later ones can move without these validators."""
-        limit = min(Fraction(1, 4), Fraction(1, 2) - Fraction(str(self.max_faulty)))
-        return all(_share(stakes, absent) < limit for stakes in self.sets[first_set:])
+        return all(_share(stakes, absent) < self._most_absent for stakes in self.sets[first_set:])
 
     def _new_key(self):
         self.keys.append(key_of(len(self.keys)))

@@ -1,28 +1,27 @@
-"""The few places where a run reaches into the protocol. None of them changes a rule."""
+"""The few places where a run reaches into the protocol. Only the weak threshold changes a rule."""
 
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from pytest import MonkeyPatch
 
 from snowray.finality.async_certificate import certify_async
 from snowray.protocol import committee, decision, pacing, turns
-from tests.protocol.faults.plan import WEAK_BITS, WEAK_THRESHOLD
 from tests.protocol.faults.stances import WatchedBallot
 
 
 @cache
-def _certify(validators, max_faulty, bits):
+def _certify(weak_threshold, validators, max_faulty, bits):
     certificate = certify_async(validators, max_faulty, bits)
-    return replace(certificate, threshold=WEAK_THRESHOLD) if bits == WEAK_BITS else certificate
+    return replace(certificate, threshold=weak_threshold) if weak_threshold else certificate
 
 
 @contextmanager
 def seams(world):
     with MonkeyPatch.context() as patch:
         patch.setattr(decision, "Ballot", WatchedBallot)
-        patch.setattr(committee, "certify_async", _certify)
+        patch.setattr(committee, "certify_async", partial(_certify, world.plan.weak_threshold))
         if world.plan.sample_sizes:
             patch.setattr(pacing, "sample_size", lambda *_, **__: world.rng.choice(world.plan.sample_sizes))
         if world.plan.relays:

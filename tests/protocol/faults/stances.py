@@ -155,6 +155,7 @@ class Witness:
         self._observer.check_has(self._node, self.number, block, "leant to")
         self.close()
         self.height.named.setdefault(block, {})[self._node.key] = None
+        self._node.world.leant(self._node)
 
     def _move(self, stance, moment):
         if stance is FINAL and self.stance is not FINAL:
@@ -218,7 +219,7 @@ class Witness:
 
     def _broke(self, run, problem):
         if run and self._observer.weak:
-            raise ErredError
+            raise ErredError("test")
         self.fail(problem)
 
     def close(self):

@@ -76,32 +76,46 @@ class Storm:
                     node.skew = rng.randint(-SLOT, SLOT) * (1 if fault == "skew" else rng.choice([3, 1000]))
                     node.set_clock()
             case "crashes":
-                world.crash_chance = rng.choice([0.03, 0.1, 0.25])
+                world.crash_chance = rng.choice([0.05, 0.2, 0.4])
                 world.after(rng.randrange(50 * MS), world.crash, some[0])
 
     def _wear_disks(self):
         rng, plan = self._rng, self._plan
         if plan.pruning:
-            self._totals["prunings"] += 1
             for one in rng.choice([self._world.some(), self._world.nodes.values()]):
-                one.disk.pruned_below = max(one.disk.pruned_below, len(one.disk.final) - rng.randrange(2))
+                self._prune(one, keep=rng.randint(1, 2))
         if plan.lost_disks:
             for one in self._world.some():
                 one.backup = one.backup or one.disk.backup()
-            for one in self._world.some() if plan.reckless else rng.sample(self._bearable(), 1):
-                self._lose_disk(one)
+            for one in self._world.some() if plan.reckless else self._one_to_spare([]):
+                if rng.random() < 0.6:
+                    self._lose_disk(one)
 
-    def _bearable(self):
+    def aftershock(self, absent):
+        """Everyone prunes, and then one loses its disk, so that it must do without old transactions."""
+        for node in self._world.nodes.values():
+            self._prune(node, keep=1)
+        for node in self._one_to_spare(absent):
+            self._lose_disk(node)
+
+    def _prune(self, node, keep):
+        disk = node.disk
+        blocks = max(0, len(disk.final) + 1 - keep - disk.pruned_below)
+        disk.pruned_below += blocks
+        self._totals["blocks pruned"] += blocks
+
+    def _one_to_spare(self, absent):
+        """A list of one node that the chain can do without, or of none."""
         world = self._world
-        away = world.recovering()
+        away = [*absent, *world.recovering()]
         able = [
             one for one in world.nodes.values() if self._plan.bearable([*away, one.key], world.set_needed)
         ]
-        return able or [None]
+        return self._rng.sample(able, min(1, len(able)))
 
     def _lose_disk(self, node):
         world = self._world
-        if node is None or node.retired or not node.starts or self._rng.random() < 0.4:
+        if node.retired or not node.starts:
             return
         world.crash(node)
         world.observer.lost_disk(node)

@@ -41,6 +41,7 @@ class World:
         self.network = Network(self)
         self.liars = Liars(self)
         self.clients = Clients(self)
+        self._storms = Storm(self)
         self._events = []
         self._order = count().__next__
 
@@ -52,12 +53,13 @@ class World:
             try:
                 self._storm()
                 ending = self._calm()
-            except ErredError:
-                ending = "ended by an error of a weak test"
+            except ErredError as error:
+                ending = f"ended by an error of a weak {error}"
         observer.totals.update(
             {
                 f"runs {ending}": 1,
                 f"runs with {self.plan.polls}": 1,
+                "runs with unequal clock rates": int(len({node.rate for node in self.nodes.values()}) > 1),
                 "heights": len(observer.chain),
                 "heights with rival blocks": sum(len(one.named) > 1 for one in observer.heights.values()),
                 "transactions acknowledged": len(observer.acknowledged),
@@ -149,6 +151,11 @@ class World:
         if self.liars.active and self.rng.random() < (0.4 if self.network.weather else 0.1):
             self.after(0, self.liars.propose, node)
 
+    def leant(self, node):
+        """A node has begun to name a block. Only a burst of tiny samples can make it hold by a run."""
+        if self.plan.polls == "tiny samples" and self.network.weather is not None and node.ballot.height == 1:
+            self.after(self.rng.randrange(40 * MS), draw_polls, node, self.plan.burst * 2 // 3)
+
     def held(self, node):
         """A node has begun to hold."""
         if self.plan.whims and self.network.weather is not None:
@@ -170,10 +177,9 @@ class World:
             if key in self.nodes:
                 self.nodes[key].start([peer for peer in founders if peer != key])
         self.start_newcomers(0.3)
-        storm = Storm(self)
         self.after(10 * MS, self.clients.submit_something)
         for phase in range(self.plan.phases):
-            length = storm.phase()
+            length = self._storms.phase()
             for node in self.running() if not phase else ():
                 self.began(node, 1)
             self._pass(length)
@@ -187,15 +193,30 @@ class World:
             self._pass(3 * SLOT)
             return "that lost too many disks to demand progress"
         absent = self._keep_one_down()
-        tactic, offline = rng.choice(TACTICS), rng.random() < 0.5
         self.clients.submit(b"after the storm")
+        self._settle(absent)
+        self.calm_slots = (self.now - began) / SLOT
+        if plan.aftershock:
+            self._storms.aftershock(absent)
+            self._pass(SLOT + MS)
+            self._settle(absent)
+            self.clients.submit(b"after the storm")
+            self.clients.submit(b"after the aftershock")
+            self._settle(absent)
+        for node in self.running():
+            self.observer.check_kept(node, self.clients.submitted)
+        staying = [node for node in self.running() if node.key in (*plan.sets[-1], *plan.followers)]
+        self._prove_every_height(rng.choice(staying))
+        return "finished"
+
+    def _settle(self, absent):
+        """Go on until every node has all the work final."""
+        plan, deadline = self.plan, self.now + CALM_SLOTS * SLOT
+        tactic, offline = self.rng.choice(TACTICS), self.rng.random() < 0.5
         while problem := self._unfinished():
-            if self.now > began + CALM_SLOTS * SLOT:
-                if self.observer.heights[len(self.observer.chain) + 1].hold_erred:
-                    return "stalled by an error of the hold test"
-                raise ViolationError(
-                    f"no progress in {CALM_SLOTS} calm slots against {tactic} liars: {problem}"
-                )
+            if self.now > deadline:
+                calm = f"{CALM_SLOTS} calm slots against {self.liars.tactic} liars"
+                self.observer.stalled(self.running(), f"{calm}: {problem}")
             bearable = plan.bearable([*plan.liars, *self.recovering(), *absent], self.set_needed)
             self.liars.tactic = tactic if bearable else HELPFUL
             away = set(plan.liars) if offline and self.liars.tactic == "silent" else set()
@@ -204,12 +225,6 @@ class World:
                 self.relink()
             self._tend()
             self._pass(_GLANCE)
-        self.calm_slots = (self.now - began) / SLOT
-        for node in self.running():
-            self.observer.check_kept(node, self.clients.submitted)
-        staying = [node for node in self.running() if node.key in (*plan.sets[-1], *plan.followers)]
-        self._prove_every_height(rng.choice(staying))
-        return "finished"
 
     def _heal(self):
         self.network.weather, self.crash_chance = None, 0
