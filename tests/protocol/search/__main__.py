@@ -12,9 +12,7 @@ parser.add_argument("slow_each", type=int, nargs="?", default=1, help="the same 
 
 if __name__ == "__main__":
     result = Search(Bounds(**vars(parser.parse_args()))).run()
-    print(
-        f"No fork and no broken step of the proof in {result.states:,} states and {result.deeds.total():,} steps,"
-    )
-    print(f"searched in {time.process_time():.0f} s of CPU.")
+    print(f"No fork and no broken step of the proof, in {time.process_time():.0f} s of CPU.")
+    print(f"It searched {result.states:,} states and {result.deeds.total():,} steps.")
     for deed, times in result.deeds.most_common():
         print(f"{times:>12,} {deed}")
