@@ -11,20 +11,27 @@ from snowray.cli.options import OK, Json, check_plot, save_plot, show
 def demo(
     *,
     plot: Annotated[Path, Parameter(help="Where the plot goes.")] = Path("snowray-demo.png"),
+    lock_step: Annotated[
+        bool, Parameter(help="Also compare six rules in lock step, which is slower. --json always does.")
+    ] = False,
     json: Json = False,
 ) -> int:
-    """Time ray-async beside Snowflake, with a plot, and then compare six rules in lock step."""
-    from snowray.design.lockstep.demo import DISSENT_LEVELS, compare_rules
-    from snowray.design.lockstep.engine import thread_count
-    from snowray.design.lockstep.report import demo_report
-    from snowray.design.wan.demo import led_by_races, picture, racing
+    """Time ray-async beside Snowflake on four simulated networks, with a plot."""
+    from snowray.design.wan.demo import picture, races_report, run_races
     from snowray.render.terminal import progress
 
     check_plot(plot)
-    with racing(min(2, thread_count())) as finished, progress("simulating, for up to a minute") as bar:
-        found = compare_rules(lambda done, total: bar(done, total + 1))
-        races = finished()
+    with progress("simulating timed networks") as bar:
+        races = run_races(bar)
     save_plot(picture(races), plot)
-    rounds = demo_report(found.results, DISSENT_LEVELS, found.attacked)
-    show(led_by_races(races, rounds, plot), {"wan": races, **vars(found)}, json=json)
+    rounds, fields = None, {}
+    # Programs read the lock-step results from the JSON. Others need not wait for that simulator to compile.
+    if lock_step or json:
+        from snowray.design.lockstep.demo import DISSENT_LEVELS, compare_rules
+        from snowray.design.lockstep.report import demo_report
+
+        with progress("simulating lock step") as bar:
+            found = compare_rules(bar)
+        rounds, fields = demo_report(found.results, DISSENT_LEVELS, found.attacked), vars(found)
+    show(races_report(races, rounds, plot), {"wan": races, **fields}, json=json)
     return OK

@@ -8,7 +8,8 @@ from snowray.design.lockstep.lab import Job
 from snowray.design.lockstep.results import Result
 from snowray.design.lockstep.scenario import Scenario
 from snowray.design.lockstep.trace import Trace
-from snowray.render.content import Chart, Report, Section, Severity, Table, Verdict
+from snowray.design.verdicts import verdict, worst_first
+from snowray.render.content import Chart, Report, Section, Table
 from snowray.render.numbers import counted, percent, percent_down, percent_up, rounds
 
 RESULT_COLUMNS = ("k", "Median rounds", "99th percentile", "Forks", "Fork rate", "Undecided", "Stall rate")
@@ -60,17 +61,6 @@ def simulation_report(
         sections.append(Section("Forks and stalls", [Chart("Simulated, with exact 95% intervals.", rates)]))
     sections += [trace_section(trace) for trace in traces]
     return Report("Simulation", _answer(results, scenario), sections, verdict(results))
-
-
-def verdict(results: Sequence[Result]) -> Verdict:
-    """Trials prove nothing safe, so the best verdict is only a note."""
-    if any(result.forks for result in results):
-        return Verdict(Severity.SERIOUS, "Forked")
-    if any(result.undecided for result in results):
-        return Verdict(Severity.WARNING, "Left some undecided")
-    if any(result.uncovered for result in results):
-        return Verdict(Severity.WARNING, "Outside the certificate")
-    return Verdict(Severity.NOTE, "No fork seen")
 
 
 def dissent_chart(curve: Sequence[Result]) -> Chart:
@@ -145,8 +135,7 @@ def _particulars(result: Result) -> str:
 
 def _answer(results: Sequence[Result], scenario: Scenario) -> str:
     said = []
-    # The verdict is printed in front of this, so the rule that earned it comes first.
-    for result in sorted(results, key=lambda one: (not one.forks, not one.undecided)):
+    for result in worst_first(results):
         of_all = f"of {counted(result.trials, 'trial')}"
         if result.forks:
             said.append(f"{result.rule} forked in {result.forks:,} {of_all}.")

@@ -15,7 +15,6 @@ from snowray.design.lockstep.report import (
     no_forks,
     result_cells,
     trace_section,
-    verdict,
 )
 from snowray.design.lockstep.results import Result
 from snowray.design.lockstep.trace import Trace
@@ -32,6 +31,7 @@ from snowray.design.sweep.grid import (
 )
 from snowray.design.sweep.plan import Plan, flag, located, shown
 from snowray.design.sweep.play import Outcome
+from snowray.design.verdicts import verdict
 from snowray.render.content import Chart, Report, Section
 from snowray.render.numbers import counted
 

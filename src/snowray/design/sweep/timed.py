@@ -13,12 +13,13 @@ from snowray.design.sweep.cells import Cell, checked_cells, digest
 from snowray.design.sweep.plan import WAN_DEFAULTS, Plan, Settings, flag, located
 from snowray.design.sweep.play import Outcome
 from snowray.design.sweep.workers import Workers
+from snowray.design.verdicts import verdict
 from snowray.design.wan.cast import choose_cast
 from snowray.design.wan.charts import COLOURS
 from snowray.design.wan.job import Job
 from snowray.design.wan.processes import processes
 from snowray.design.wan.regions import read_regions, regions_of
-from snowray.design.wan.report import COLUMNS_NOTE, RESULT_COLUMNS, result_cells, verdict
+from snowray.design.wan.report import COLUMNS_NOTE, RESULT_COLUMNS, result_cells
 from snowray.design.wan.results import WanResult, play
 from snowray.design.wan.settings import OPTION_FLAGS, ignored, scenario_from
 from snowray.design.wan.words import duration
@@ -44,7 +45,7 @@ def lay_out(plan: Plan) -> list[TimedCell]:
             scenario, found = scenario_from(given), plan.validator_sets[origin]
             options = rule_options(found, among(given, OPTION_FLAGS))
             cast = choose_cast(found, regions_of(scenario, read), scenario, options.max_faulty)
-            job = Job(given["rule"], options, scenario, cast)
+            job = Job(given["rule"].lower(), options, scenario, cast)
             job.check()
         except InputError as error:
             return Cell(settings, None, "", error)

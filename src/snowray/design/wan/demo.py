@@ -1,7 +1,7 @@
-"""What `demo` leads with: ray-async beside Snowflake on five networks, in seconds."""
+"""What `demo` leads with: ray-async beside Snowflake on four networks, in seconds."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from concurrent.futures import as_completed
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from snowray.design.wan.charts import COLOURS
 from snowray.design.wan.job import RULES
 from snowray.design.wan.processes import processes
-from snowray.design.wan.results import WanResult
+from snowray.design.wan.results import Progress, WanResult
 from snowray.design.wan.run import jobs_for
 from snowray.design.wan.words import duration
 from snowray.render.content import Report, Section, Table
@@ -20,10 +20,9 @@ if TYPE_CHECKING:
 
 _NETWORKS: dict[str, tuple[int, dict[str, float]]] = {
     "1,000 validators, 50 ms round trips": (1000, {"round_trip": 50}),
-    "200 validators, ten regions": (200, {}),
-    "The same, 10% offline": (200, {"faulty": 0.1}),
-    "The same, 15% offline": (200, {"faulty": 0.15}),
-    "The same, 20% offline": (200, {"faulty": 0.2}),
+    "150 validators, ten regions": (150, {}),
+    "The same, 10% offline": (150, {"faulty": 0.1}),
+    "The same, 20% offline": (150, {"faulty": 0.2}),
 }
 _BAR = 0.36
 
@@ -35,19 +34,21 @@ class Race:
     """Of ray-async, and of snowflake."""
 
 
-@contextmanager
-def racing(cores: int) -> Iterator[Callable[[], list[Race]]]:
-    """Plays them in other processes while the caller does something else. Yields what waits for them."""
-    with processes(cores) as submit:
+def run_races(progress: Progress) -> list[Race]:
+    """Plays them in two other processes."""
+    with processes(2) as submit:
         futures = {
             name: [submit(job) for job in jobs_for(validators, RULES, flags)[0]]
             for name, (validators, flags) in _NETWORKS.items()
         }
-        yield lambda: [Race(name, (ray.result(), other.result())) for name, (ray, other) in futures.items()]
+        every = [future for pair in futures.values() for future in pair]
+        for done, _ in enumerate(as_completed(every), 1):
+            progress(done, len(every))
+        return [Race(name, (ray.result(), other.result())) for name, (ray, other) in futures.items()]
 
 
-def led_by_races(races: Sequence[Race], rounds: Report, plot: Path) -> Report:
-    """`rounds` is the comparison in lock step, which follows."""
+def races_report(races: Sequence[Race], rounds: Report | None, plot: Path) -> Report:
+    """`rounds` is the comparison in lock step, which follows if it was played."""
     rows = [
         [
             race.network,
@@ -74,7 +75,11 @@ def led_by_races(races: Sequence[Race], rounds: Report, plot: Path) -> Report:
         "In the async model, which allows any delay, ray-async is proven to fork a height with probability "
         "at most 2^-128 while at most 20% of the stake lies."
     )
-    in_lock_step = [Section(rounds.title, [rounds.answer]), *rounds.sections]
+    in_lock_step = (
+        [Section(rounds.title, [rounds.answer]), *rounds.sections]
+        if rounds
+        else [Section("", ["snowray demo --lock-step also compares six rules in rounds, and under attack."])]
+    )
     return Report(
         "ray-async beside Snowflake on a timed network (simulation)", answer, [timed, *in_lock_step]
     )
@@ -83,7 +88,7 @@ def led_by_races(races: Sequence[Race], rounds: Report, plot: Path) -> Report:
 def picture(races: Sequence[Race]) -> "Figure":
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(8, 3.9), layout="constrained")
+    figure = Figure(figsize=(8, 3.4), layout="constrained")
     left, right = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
     medians = [[result.median_ms for result in race.results] for race in races]
     _draw_bars(left, medians, duration)

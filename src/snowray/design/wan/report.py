@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from functools import partial
 
+from snowray.design.verdicts import verdict, worst_first
 from snowray.design.wan import charts, words
 from snowray.design.wan.job import RAY_ASYNC, SNOWFLAKE, Job
 from snowray.design.wan.results import WanResult
 from snowray.design.wan.words import duration, size
-from snowray.render.content import Chart, Report, Section, Severity, Table, Verdict
+from snowray.render.content import Chart, Report, Section, Table
 from snowray.render.numbers import counted, down, percent_up
 
 RESULT_COLUMNS = ("Median", "99th percentile", "Messages", "Bytes", "Transactions/s", "Forks", "Undecided")
@@ -62,17 +63,6 @@ def wan_report(
     return Report("Simulation on a timed network", _answer(results), sections, verdict(results))
 
 
-def verdict(results: Sequence[WanResult]) -> Verdict:
-    """Trials prove nothing safe, so the best verdict is only a note."""
-    if any(result.forks for result in results):
-        return Verdict(Severity.SERIOUS, "Forked")
-    if any(result.undecided for result in results):
-        return Verdict(Severity.WARNING, "Left some undecided")
-    if any(result.uncovered for result in results):
-        return Verdict(Severity.WARNING, "Outside the certificate")
-    return Verdict(Severity.NOTE, "Simulated")
-
-
 def _busiest(results: Sequence[WanResult]) -> list[str]:
     """Only where the average hides it."""
     if all(
@@ -112,12 +102,12 @@ def _recoveries(results: Sequence[WanResult]) -> Section:
 
 def _answer(results: Sequence[WanResult]) -> str:
     said = []
-    for result in results:
+    for result in worst_first(results):
         of_all = f"of {counted(result.trials, 'trial')}"
         if result.forks:
             said.append(f"{result.rule} forked in {result.forks:,} {of_all}.")
         elif result.median_ms is None:
-            said.append(f"{result.rule} stalled: most validators were not final within the time limit.")
+            said.append(f"{result.rule} left most validators undecided at the time limit.")
         else:
             stalls = f", and left some undecided in {result.undecided:,} {of_all}" if result.undecided else ""
             cost = f"on {result.messages:,.0f} messages a validator"

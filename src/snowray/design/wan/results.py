@@ -1,9 +1,11 @@
 """What a rule's trials came to. Every figure is a simulation."""
 
+import gc
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import accumulate
 from typing import Literal
 
@@ -17,6 +19,7 @@ from snowray.finality.intervals import exact_interval
 
 Progress = Callable[[int, int], None]
 _STEPS_A_TRIAL = 1000
+_OBJECTS_A_COLLECTION = 500_000
 
 
 class Recovery(msgspec.Struct, frozen=True, kw_only=True):
@@ -86,10 +89,22 @@ def play(
             progress(int((done + share) * _STEPS_A_TRIAL), steps)
 
         report(0)
-        record = Trial(job, done + 1).play(report)
+        with _collecting_rarely():
+            record = Trial(job, done + 1).play(report)
         totals.add(record)
         on_trial(record)
     return totals.result()
+
+
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """Messages in flight make no cycles, and the collector would search them again and again."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def percentiles(times: Counter[int], never: int, percents: Sequence[int]) -> tuple[float | None, ...]:

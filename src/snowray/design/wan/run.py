@@ -98,7 +98,7 @@ def jobs_for(
     refuse_rounds(flags)
     known = (*SHARED_FLAGS, *SCENARIO_FLAGS)
     check_flags("wan", {name: value for name, value in flags.items() if name != "model"}, known)
-    if not (rules := [rule] if isinstance(rule, str) else list(dict.fromkeys(rule))):
+    if not (rules := dict.fromkeys(name.lower() for name in ([rule] if isinstance(rule, str) else rule))):
         raise InputError("wan needs at least one rule")
     scenario, found = scenario_from(flags), validator_set(validators, flags)
     options = rule_options(found, among(flags, OPTION_FLAGS))

@@ -211,7 +211,7 @@ class Trial:
                 self._offer_work(station)
 
     def _offer_work(self, station: Station) -> None:
-        """Clients give a height's transactions to the first honest proposer on each side,."""
+        """Clients give a height's transactions to the first honest proposer on each side."""
         height, scenario = len(self.record.finals[station.place]) + 1, self.job.scenario
         if not len(self.record.chain) < height <= self.network.last_height:
             return
