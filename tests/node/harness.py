@@ -3,6 +3,7 @@
 import asyncio
 import http.client
 import json
+import multiprocessing
 import os
 import socket
 import subprocess
@@ -13,6 +14,7 @@ from concurrent.futures import Future
 from contextlib import closing, suppress
 from itertools import islice
 
+from snowray import cli
 from snowray.client import Client, NodeError
 from snowray.node.home import open_home
 from snowray.node.service import running
@@ -86,6 +88,37 @@ class Hosted:
         return response.status, json.loads(text) if "/json" in response.headers["Content-Type"] else text
 
 
+def _run_command(arguments, log):
+    os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
+    sys.argv[1:] = arguments
+    cli.main()
+
+
+class Forked:
+    """`snowray` in a process of its own, with the methods of `Popen`.
+
+    It is forked from one that has imported the node already, which takes far longer than a test's own work.
+    """
+
+    def __init__(self, arguments, log):
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload([__name__, "pytest", "snowray.cli.node", "snowray.render.terminal"])
+        self._process = context.Process(target=_run_command, args=(list(map(str, arguments)), log))
+        self._process.start()
+        self.pid, self.kill, self.terminate = self._process.pid, self._process.kill, self._process.terminate
+
+    def poll(self):
+        return self._process.exitcode
+
+    def wait(self, timeout=None):
+        self._process.join(timeout)
+        assert self.poll() is not None, "it is still running"
+        return self.poll()
+
+    def send_signal(self, number):
+        os.kill(self.pid, number)
+
+
 class Cluster:
     def __init__(self, directory, port):
         self.directory = directory
@@ -93,11 +126,14 @@ class Cluster:
         self.clients = [Client(f"http://127.0.0.1:{port + i}", timeout=PATIENCE_S) for i in range(5)]
         self.processes = {}
 
-    def start(self, *nodes, flags=(), command=(sys.executable, "-m", "snowray")):
+    def start(self, *nodes, flags=(), command=None):
         for i in nodes:
-            with (self.directory / f"{i}.log").open("ab") as log:
-                line = [*command, "node", self.directory / f"node-{i}", *flags]
-                self.processes[i] = subprocess.Popen(line, stderr=log)
+            arguments, log = ["node", self.directory / f"node-{i}", *flags], self.directory / f"{i}.log"
+            if command is None:
+                self.processes[i] = Forked(arguments, log)
+                continue
+            with log.open("ab") as file:
+                self.processes[i] = subprocess.Popen([*command, *arguments], stderr=file)
         for i in nodes:
             eventually(lambda i=i: self.processes[i].poll() is not None or self.clients[i].status())
             assert self.processes[i].poll() is None, self.log(i)

@@ -248,7 +248,7 @@ def test_a_config_has_its_optional_settings(used):
 def test_a_key_outside_the_genesis_opens_once_it_has_been_told_to_join(found, outsider, by_config):
     path = outsider(found(2))
     for recover in (False, True):
-        with pytest.raises(InputError, match="not in .*join ="), open_home(path, recover=recover):
+        with pytest.raises(InputError, match=r"not in .*join ="), open_home(path, recover=recover):
             pass
     config = (path / "config.toml").read_text()
     configure(path, 'join = ["localhost:5"]' if by_config else "")
@@ -259,3 +259,11 @@ def test_a_key_outside_the_genesis_opens_once_it_has_been_told_to_join(found, ou
     (path / "certificate.pem").unlink()
     with pytest.raises(InputError, match="If it joined later"), open_home(path, recover=True):
         pass
+
+
+def test_a_genesis_saved_on_windows_is_the_same_chain(found):
+    path = found(1) / "node-0"
+    text = (path / "genesis.json").read_text(encoding="utf-8")
+    (path / "genesis.json").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    with open_home(path) as home:
+        assert home.charter.committee.terms.chain == parse_genesis(text.encode()).committee.terms.chain

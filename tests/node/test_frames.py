@@ -88,7 +88,7 @@ def test_a_vote_overtakes_a_block_and_a_block_overtakes_the_pool():
 
 
 def over_a_link(bytes_a_second, delay_s, seconds=20):
-    """Endless bulk into a link with an endless buffer: the rate, and the longest queue, of the second half."""
+    """Endless bulk into a link with an endless buffer: the rate and the longest queue of the second half."""
     outbox, inbox = wire.Outbox(), wire.Inbox(CHAIN)
     inbox.feed(HELLO)
     bulk = wire.frames(said.Transactions((bytes(65536),) * 4))
@@ -176,7 +176,7 @@ def test_nothing_counts_before_a_hello_of_this_chain():
 
 def test_the_largest_vote_and_the_largest_block_fit_their_lanes():
     finals = said.Finals(2**62, (CHAIN,) * said.MAX_RUN, 2**62)
-    member = said.Member(CHAIN, b"\xff" * 128, "𝕏" * 256, "a" * 300, bytes(1024))
+    member = said.Member(CHAIN, b"\xff" * 128, "\U0001d54f" * 256, "a" * 300, bytes(1024))
     signatures = (said.Signature(CHAIN, bytes(64)),) * said.MAX_VALIDATORS
     full = msgspec.structs.replace(
         block(*[bytes(209)] * 5000),

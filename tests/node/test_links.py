@@ -82,9 +82,11 @@ def test_a_node_does_not_speak_to_a_stranger_at_a_peers_address(found, host):
         listener.settimeout(PATIENCE_S)
         host(net / "node-0")
         said = b""
-        with suppress(ssl.SSLError, ConnectionError):
-            with context.wrap_socket(listener.accept()[0], server_side=True) as link:
-                said = link.recv(1)
+        with (
+            suppress(ssl.SSLError, ConnectionError),
+            context.wrap_socket(listener.accept()[0], server_side=True) as link,
+        ):
+            said = link.recv(1)
         assert said == b""
 
 

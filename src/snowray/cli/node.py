@@ -9,7 +9,7 @@ from snowray.cli.options import NO, OK
 
 
 def node(
-    directory: Annotated[Path, Parameter(help="A validator's directory, made by snowray init.")],
+    directory: Annotated[Path, Parameter(help="A node's directory, made by snowray init or backup.")],
     /,
     *,
     join: Annotated[

@@ -275,7 +275,7 @@ class Client:
         first, errors = self._current, list[Exception]()
         for place in [*range(first, len(self._nodes)), *range(first)]:
             try:
-                reply = self._nodes[place].ask(path, body, self._timeout + (_GRACE_S if waits else 0))
+                reply: Reply = self._nodes[place].ask(path, body, self._timeout + (_GRACE_S if waits else 0))
                 if reply.status >= 300:
                     raise _error(reply)
             except (OSError, NodeError) as error:

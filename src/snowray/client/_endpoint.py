@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from typing import NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 _MOST_IDLE = 64
 
@@ -14,6 +14,13 @@ class Reply(NamedTuple):
     status: int
     reason: str
     body: bytes
+
+
+def _is_usable(url: SplitResult) -> bool:
+    try:
+        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
+    except ValueError:
+        return False
 
 
 class Endpoint:
@@ -25,7 +32,7 @@ class Endpoint:
         self._process = os.getpid()
         self._made_from = (url, token, connect_s)
         self._url = urlsplit(url)
-        if self._url.scheme not in ("http", "https") or not self._url.hostname:
+        if not _is_usable(self._url):
             raise ValueError(f"{url!r} is not a URL such as http://127.0.0.1:7700")
         self._headers = {} if token is None else {"Authorization": f"Bearer {token}"}
         self._connect_s = connect_s

@@ -111,6 +111,7 @@ def check_slot(slot_ms: int) -> int:
 
 def parse_genesis(text: bytes) -> Charter:
     try:
+        text = text.decode("utf-8-sig").encode()
         version = msgspec.json.decode(text, type=_Versioned).version
         if version > 2:
             raise InputError(f"this genesis has version {version}, and this release reads 2. Upgrade snowray")

@@ -126,7 +126,8 @@ def _check_chain(path: Path, papers: Papers, joining: bool) -> None:
     if not (founder or joining or papers.config.join or is_tied(path, committee.terms.chain)):
         raise InputError(
             f"{path} belongs to another genesis: its certificate is not in {path / GENESIS}. To follow this "
-            f'chain or to join it, put the peer address of a validator in {CONFIG}: join = ["HOST:PORT"]'
+            "chain or to join it, give --join HOST:PORT, the peer address of a validator, or put it in "
+            f'{CONFIG}: join = ["HOST:PORT"]'
         )
     above = path.resolve().parent / GENESIS
     if not above.is_file() or read_file(above, bytes) == read_file(path / GENESIS, bytes):
@@ -147,7 +148,7 @@ def _restore_papers(path: Path) -> None:
         if place is None:
             raise InputError(
                 f"{path} has no {CERTIFICATE}, and its key is not in {path / GENESIS}. If it joined later, "
-                "copy in the certificate that was sent to the other validators"
+                "copy in its certificate, which any node lists at /validators, and give --join HOST:PORT"
             )
         write_whole(
             path / CERTIFICATE, ssl.DER_cert_to_PEM_cert(committee.members[place].certificate).encode()

@@ -24,6 +24,7 @@ from snowray.node.store import StoreError
 from snowray.node.validator import Validator
 from snowray.node.validity.judge import open_judge
 from snowray.protocol.messages import MAX_VALIDATORS
+from snowray.render.numbers import percent_up
 
 MAX_CLIENTS = 2048
 _OTHER_FILES = MAX_HANDSHAKES + MAX_DIALS + BACKLOG
@@ -87,6 +88,7 @@ async def running(
                 *(validator.name, validator.height, home.charter.committee.terms.chain.hex()[:12]),
                 *(home.config.clients, home.config.peers),
             )
+            _warn_of_endless_recovery(validator)
             addresses = {*home.config.join, *filter(None, [join])}
             jobs = (validator.mesh.run(peers, addresses), validator.run(), validator.keep_store())
             tasks = [asyncio.create_task(job) for job in jobs]
@@ -111,6 +113,18 @@ async def running(
     if validator.failure is not None:
         raise validator.failure
     _log.info("stopped at height %d", validator.height)
+
+
+def _warn_of_endless_recovery(validator: Validator) -> None:
+    """It casts no votes until the chain has moved on, so the others must be able to move it."""
+    committee = validator.machine.committee
+    share = committee.stake([validator.mesh.me]) / committee.total
+    if validator.vitals().role == "recovering" and share >= committee.certificate.progress_limit:
+        _log.warning(
+            "this validator has %s of the stake of set %d, and that set cannot make a block without it. "
+            "Unless the set has changed since, recovery cannot end. If its own disk survives, use that",
+            *(percent_up(share), committee.number),
+        )
 
 
 def _recorded_k(home: Home) -> int:

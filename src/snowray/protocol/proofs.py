@@ -123,6 +123,7 @@ def parse_proof(text: bytes) -> Proof:
     if len(text) > MAX_PROOF_BYTES:
         raise ProofError(f"it is over the limit of {MAX_PROOF_BYTES:,} bytes")
     try:
+        text = text.decode("utf-8-sig").encode()
         top = msgspec.json.decode(text, type=_Versioned)
         if top.error is not None:
             raise ProofError(f"it is a node's refusal, which says: {top.error[:200]}")

@@ -55,7 +55,7 @@ def test_runs_stay_few_with_no_idle_time(path):
 
 
 def test_ids_that_share_a_prefix_or_a_whole_fingerprint_are_told_apart(path):
-    """Flipping the top bits of two words keeps the fingerprint under every key, which no grinding could do."""
+    """Flipping the top bits of two words keeps the fingerprint under every key, as no grinding could."""
 
     def twin(id, word):
         twin = bytearray(id)
@@ -135,7 +135,7 @@ def test_a_damaged_id_is_not_taken_for_a_miss(path):
     (id,) = transaction_ids([b"old 7"])
     content = (path / "chain.db").read_bytes()
     (path / "chain.db").write_bytes(content.replace(id, id[:-1] + bytes([id[-1] ^ 1])))
-    with open_home(path) as home, pytest.raises(StoreError, match="ids of block 1.*--recover"):
+    with open_home(path) as home, pytest.raises(StoreError, match=r"ids of block 1.*--recover"):
         home.store.locate([id])
 
 

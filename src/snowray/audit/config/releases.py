@@ -80,7 +80,8 @@ RETIRED = re.compile(
     re.IGNORECASE,
 )
 _INSTALLED = re.compile(
-    r"""(?:avalanchego|avago)(?:[-_]?(?:version|tag|linux-\w{5}))?["':= -]{1,5}v?(\d{1,4})\.(\d{1,4})\.(\d{1,4})""",
+    r"""(?:avalanchego|avago)(?:[-_]?(?:version|tag|linux-\w{5}))?["':= -]{1,5}"""
+    r"v?(\d{1,4})\.(\d{1,4})\.(\d{1,4})",
     re.IGNORECASE,
 )
 

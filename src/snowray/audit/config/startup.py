@@ -73,7 +73,7 @@ def read_log(lines: Iterable[str], source: str, release: Release, subnet: str | 
 
 
 def _follow_polls(record: str, stops: dict[str, Stops]) -> None:
-    """Too small a total weight is left out: the default log level never shows it ending, and audit checks it."""
+    """Too little weight is left out: the default log level never shows it ending, and audit checks it."""
     for event in read_events([record]):
         if isinstance(event, NoPoll) and event.reason != TOO_LITTLE_WEIGHT and len(stops) < MAX_NODES:
             stops.setdefault(event.chain, Stops()).add(event)

@@ -166,7 +166,9 @@ def _stake(audit: Assessment) -> Iterator[Finding]:
     if roster.says_who_is_connected:
         unsaid = [validator.id for validator in roster.online_validators if validator.connected is None]
         if unsaid and any(validator.connected for validator in roster.staked):
-            message = f"These count as online, though the list does not say so as it does of others: {some(unsaid)}."
+            message = (
+                f"The list does not say whether these are connected, so they count as online: {some(unsaid)}."
+            )
     elif not roster.found.untracked:
         message = "The validator list does not say who is connected, so all active stake counts as online."
     if message:
@@ -235,8 +237,8 @@ def _tipping(audit: Assessment, chain: Chain) -> Iterator[Finding]:
             "preference-tips",
             Severity.SERIOUS,
             f"A validator changes its preference on {chain.parameters.alpha_preference} of "
-            f"{chain.parameters.k} votes, which happens so often by chance that {percent(needs.liars)} of the "
-            "stake lying can pull the others away from a block. One validator finalizes that block first "
+            f"{chain.parameters.k} votes, which happens so often by chance that {percent(needs.liars)} of "
+            "the stake lying can pull the others away from a block. One validator finalizes that block first "
             f"with probability {chance(log_chance)} (indicator), and the chain then forks.",
             "Raise alphaPreference or k, or use the config that snowray tune gives.",
         )

@@ -8,14 +8,13 @@ from msgspec.structs import asdict
 
 from snowray.errors import InputError
 from snowray.node.api.requests import HttpError, check_query, json_response, read_body, timeout_seconds
-from snowray.node.changes.file import MAX_FILE_BYTES, as_founder, parse_change
+from snowray.node.changes.file import MAX_FILE_BYTES, MAY_STILL_LAND, as_founder, parse_change
 from snowray.node.validator import Validator
 from snowray.node.waiters import RefusedError
 from snowray.protocol.messages import Change, Member
 
 MAX_CHANGES = 8
 """The most requests to change the set that a node serves at a time."""
-_MAY_STILL_LAND = "It may still land: see whether /validators has a new number"
 
 
 class SetRoutes:
@@ -80,9 +79,9 @@ class SetRoutes:
         with suppress(TimeoutError):
             async with asyncio.timeout(wait_s):
                 if not await validator.until(is_replaced):
-                    raise HttpError(503, f"the node stopped before the change was final. {_MAY_STILL_LAND}")
+                    raise HttpError(503, f"the node stopped before the change was final. {MAY_STILL_LAND}")
         if not is_replaced():
-            raise HttpError(504, f"the change is not final after {wait_s:g} s. {_MAY_STILL_LAND}")
+            raise HttpError(504, f"the change is not final after {wait_s:g} s. {MAY_STILL_LAND}")
         height, members = self._set(number)
         if members != change.members:
             raise HttpError(

@@ -24,6 +24,7 @@ from snowray.protocol.proofs import Hex32, Signed, Signeds
 from snowray.protocol.signing import verify
 
 MAX_FILE_BYTES = MAX_GENESIS_BYTES
+MAY_STILL_LAND = "It may still land: see whether /validators has a new number"
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):

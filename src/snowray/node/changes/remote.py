@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from snowray.client import Client, NodeError, NotFinalError, ValidatorSet
 from snowray.errors import InputError
-from snowray.node.changes.file import encode_change
+from snowray.node.changes.file import MAY_STILL_LAND, encode_change
 from snowray.node.config import parse_config
 from snowray.node.genesis import Founder, members_of, parse_genesis
 from snowray.node.home import read_file
@@ -42,7 +42,8 @@ def connected(url: str, token_file: Path | None, timeout: float = 30) -> Iterato
         advice = ". Is this a node's client address, and is the node upgraded?" * (error.status == 404)
         raise InputError(f"{url} answered {error}{advice}") from None
     except OSError as error:
-        raise InputError(f"no answer from {url}: {error.strerror or error}") from None
+        problem = error.strerror or str(error)
+        raise InputError(f"no answer from {url}: {problem}. Is this a node's client address?") from None
     except (msgspec.DecodeError, UnicodeError) as error:
         raise InputError(f"{url} is not a node's client address: {error}") from None
 
@@ -80,3 +81,5 @@ def submit(client: Client, change: Change) -> ValidatorSet:
         if isinstance(error, NotFinalError) or error.status in (409, 422):
             raise NotMadeError(str(error).removeprefix(f"{error.status}: ")) from None
         raise
+    except OSError as error:
+        raise NotMadeError(f"lost the node: {error.strerror or error}. {MAY_STILL_LAND}") from None

@@ -147,7 +147,9 @@ def describe_signing(path: Path, signing: Signing) -> tuple[Report, Fields]:
     else:
         stake = old.stake(one.key for one in change.approvals)
         step = "and needs more than 2/3."
-        if 3 * stake > 2 * old.total:
+        if signing.latest > change.replaces:
+            step = "but no node will take it."
+        elif 3 * stake > 2 * old.total:
             step = f"which is enough. Next: snowray set submit {shlex.quote(str(path))} URL"
         name = old.members[old.places[key]].name
         answer = f"Signed as {name!r}. {path} is now signed by {stake:,} of {old.total:,} in stake, {step}"
