@@ -32,12 +32,16 @@ class CatchUp:
         self._stake: dict[bytes, int] = {}
         self._pruned_by: set[bytes] = set()
         self._pruned_at = 0
+        self._asks_bare = False
+        self._offered_at: int | None = None
+        """When a peer first brought this height's final block without its transactions."""
         self._checked_seal: Seal | None = None
 
     def begin(self) -> None:
         """Start on the next height."""
         tip = self._context.chain.tip
         self.confirmed, self._reported, self._stake, self._pruned_by = None, {}, {}, set()
+        self._asks_bare, self._offered_at = False, None
         self._claims = {peer: height for peer, height in self._claims.items() if height > tip}
         self._runs = {peer: run for peer, run in self._runs.items() if _last(run) > tip}
         for peer, run in self._runs.items():
@@ -126,14 +130,24 @@ class CatchUp:
                 bare = self._goes_bare(now, self._claims, supply.fetcher.tries(None))
                 context.send(peer, Fetch(height, None, self._claims[peer], bare))
 
+    def takes_bare(self, now: int) -> bool:
+        """Whether to take a pruned block that is known to be final.
+
+        A liar can have us ask for one before it exists, so honest peers get a slot from the first that comes.
+        """
+        if self._asks_bare and not self.bare:
+            self._offered_at = now if self._offered_at is None else self._offered_at
+            self.bare = now >= self._offered_at + self._context.slot
+        return self.bare
+
     def _goes_bare(self, now: int, peers: Collection[bytes], tries: int) -> bool:
-        """Only after a slot and a lap of the peers, so that a liar cannot make us do without transactions."""
+        """Whether to say that a pruned block will do: only after a slot and a lap of the peers."""
         committee = self._context.chain.committee
         if self._pruned_by and now >= self._pruned_at + self._context.slot and tries > min(len(peers), _LAP):
             holdouts = committee.stake(peer for peer in peers if peer not in self._pruned_by)
             gone = committee.includes_honest(committee.stake(self._pruned_by))
-            self.bare |= gone or not holdouts or tries > 2 * _LAP
-        return self.bare
+            self._asks_bare |= gone or not holdouts or tries > 2 * _LAP
+        return self.bare or self._asks_bare
 
 
 def _last(run: Finals) -> int:

@@ -39,6 +39,11 @@ class Context:
         """When each peer last sent part of a block that is not whole yet."""
         self._validity = validity
 
+    @property
+    def relay_wait(self) -> int:
+        """The time that a relayed block is given. It has a limit, because a liar can delay its own."""
+        return min(self.gauge.relay_wait, 2 * self.slot)
+
     def send(self, peer: bytes, message: Message) -> None:
         if peer in self.links:
             self.sends.append(((peer,), message))

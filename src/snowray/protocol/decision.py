@@ -269,7 +269,8 @@ class Decision:
         ):
             wanted.append(advice)
         if wanted:
-            grace = self._context.gauge.patience // 2 if self.ballot.block is None else 0
+            context = self._context
+            grace = min(context.gauge.patience, context.slot) // 2 if self.ballot.block is None else 0
             proposers = self.awaited()
             for block in wanted:
                 self.supply.fetch(now, block, proposers, grace)

@@ -265,9 +265,10 @@ class Machine:
                 return
             known = supply.candidates.blocks.get(hashed.hash)
             if known is None:
-                if (hashed.block.pruned_ids and not catch_up.bare) or not supply.is_valid(hashed, final=True):
+                if hashed.block.pruned_ids and not catch_up.takes_bare(now):
                     return
-                catch_up.bare &= not hashed.block.transactions
+                if not supply.is_valid(hashed, final=True):
+                    return
             self._finalize(now, known or hashed, fetched=True)
         if anchor is not None and anchor.header is None:
             self._chain.keep_seal(anchor.seal)
@@ -283,6 +284,7 @@ class Machine:
             self._recovery = self._recovery and Recovery(context)
         self._decision = Decision(context, self.pool, self._late, voting=self._votes(), sampling=True)
         self._catch_up.hurried = fetched
+        self._catch_up.bare &= fetched and not hashed.block.transactions
         self._catch_up.begin()
         if listeners := list(context.links.guests | context.links.following):
             context.multicast(listeners, messages.Finals(chain.tip, (hashed.hash,), chain.tip))

@@ -108,7 +108,7 @@ class Pacer:
             return self.draw(now, finalizing=True, census=stuck)
         if not stuck and self.has_had_its_time(now):
             self._retries += 1
-            return self.draw(now, finalizing=survey.firm > ballot.bars[VOUCHING].share * survey.poll.size)
+            return self.draw(now, finalizing=survey.firm / survey.poll.size > ballot.bars[VOUCHING].share)
         return None
 
     def _is_ripe(self, now: int, survey: Survey, stuck: bool) -> bool:

@@ -56,7 +56,7 @@ class Supply:
         self._pushed.add(peer + proposer)
         hashed = context.crypto.hash_block(context.chain.id, proposal.block)
         if proposal.relay and proposer in self.notices and self.notices[proposer][0] == hashed.hash:
-            context.gauge.note_relay(now - self.notices[proposer][1])
+            context.gauge.note_relay(min(now - self.notices[proposer][1], context.slot))
         if hashed.hash not in self.candidates.blocks:
             self.offer(hashed, needed)
             if proposal.relay:
@@ -102,7 +102,7 @@ class Supply:
         context, committee, pushers = self._context, self._context.chain.committee, list(proposers)
         noticed = [proposer for proposer in pushers if self.notices.get(proposer, (None,))[0] == block]
         if noticed and context.me in committee.stakes:
-            grace = max(grace, context.gauge.relay_wait)
+            grace = max(grace, context.relay_wait)
             pushers += relay_ancestors(committee, noticed[0], context.me)
             if self.fetcher.tries(block) < _GUESSES:
                 peers = [peer for peer in peers if peer != noticed[0]] or context.links.members()

@@ -40,7 +40,7 @@ class Turns:
     def await_relay(self, proposer: bytes) -> None:
         """Its block is on its way by relays, and may yet need a fetch."""
         if proposer == self.current:
-            self._extra = self._context.gauge.relay_wait
+            self._extra = self._context.relay_wait
 
     def advance(self, now: int) -> bool:
         """Returns whether a turn has ended."""
