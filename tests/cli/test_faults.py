@@ -12,9 +12,12 @@ from snowray import cli
 
 def integer_flags():
     for command in cli._COMMANDS:
-        for argument in cli._app([command])[command].assemble_argument_collection():
-            if argument.hint in (int, int | None):
-                yield command, argument.name
+        app = cli._app([command])[command]
+        steps = [command] if app.default_command else [f"{command} {name}" for name in app if name[0] != "-"]
+        for step in steps:
+            for argument in (app if step == command else app[step.split()[1]]).assemble_argument_collection():
+                if argument.hint in (int, int | None):
+                    yield step, argument.name
 
 
 def test_every_integer_flag_refuses_a_fraction(snowray):
@@ -24,7 +27,7 @@ def test_every_integer_flag_refuses_a_fraction(snowray):
     )
     for command, flag in flags:
         # The unknown flag keeps a command from running if the fraction gets through.
-        ran = snowray(command, flag, "160.7", "--no-such-flag")
+        ran = snowray(*command.split(), flag, "160.7", "--no-such-flag")
         assert (ran.status, f"{flag} must be a whole number, not 160.7" in ran.err) == (2, True), ran.err
 
 

@@ -360,7 +360,7 @@ def test_the_openapi_file_and_the_client_have_the_routes_and_fields_that_are_ser
     served = {(route.path, route.method.lower()) for route in server.routes(alone.validator)}
     assert served == {(path, method) for path, methods in SPEC["paths"].items() for method in methods}
     replies = {"Receipt": alone.http("POST", "/tx", b"a")[1], "Block": alone.http("GET", "/blocks/1")[1]}
-    replies["Status"] = alone.http("GET", "/status")[1]
+    replies |= {"Status": alone.status(), "ValidatorSet": alone.http("GET", "/validators")[1]}
     schemas = SPEC["components"]["schemas"]
     for name, reply in replies.items():
         assert list(reply) == schemas[name]["required"]
