@@ -3,9 +3,10 @@ info:
   title: Snowray validator
   version: "1"
   description: >-
-    Any validator takes transactions and serves the final chain. A transaction is opaque bytes, and its id
+    Any node takes transactions and serves the final chain. A transaction is opaque bytes, and its id
     is their SHA-256. The same bytes land once, however often and wherever they are sent. With a token in
-    the node's config, every route needs it. Without one, requests with an Origin header get 403.
+    the node's config, every route needs it, and a read-only token gets 403 for a POST. Without a token,
+    requests with an Origin header get 403.
   license: { name: Apache-2.0, identifier: Apache-2.0 }
 servers:
   - url: http://127.0.0.1:7700
@@ -28,6 +29,7 @@ paths:
         "200": { $ref: "#/components/responses/Receipt", description: Final. }
         "202": { $ref: "#/components/responses/Receipt", description: "In the pool, which is not durable." }
         "413": { $ref: "#/components/responses/Error", description: Too large. }
+        "422": { $ref: "#/components/responses/Error", description: Refused by the validity function. }
         "429": { $ref: "#/components/responses/Error", description: The pool is full. Try again. }
         "503": { $ref: "#/components/responses/Error", description: The node is stopping. It may still land. }
         "504": { $ref: "#/components/responses/Receipt", description: The wait ran out. It may still land. }
@@ -55,6 +57,7 @@ paths:
         "200": { $ref: "#/components/responses/Receipts", description: All are final. }
         "202": { $ref: "#/components/responses/Receipts", description: Some are only in the pool. }
         "413": { $ref: "#/components/responses/Error", description: Too large. }
+        "422": { $ref: "#/components/responses/Error", description: Refused by the validity function. }
         "429": { $ref: "#/components/responses/Error", description: "The pool is full, or 64 batches wait." }
         "503": { $ref: "#/components/responses/Error", description: The node is stopping. They may still land. }
         "504": { $ref: "#/components/responses/Receipts", description: The wait ran out. They may still land. }
@@ -70,17 +73,35 @@ paths:
         "202": { $ref: "#/components/responses/Receipt", description: In this node's pool. }
         "404": { $ref: "#/components/responses/Error", description: Unknown to this node. }
         default: { $ref: "#/components/responses/Error" }
+  /tx/{id}/proof:
+    get:
+      operationId: proof
+      summary: Prove that a transaction is final
+      parameters:
+        - { name: id, in: path, required: true, schema: { $ref: "#/components/schemas/Hash" } }
+        - $ref: "#/components/parameters/pin"
+        - $ref: "#/components/parameters/timeout"
+      responses:
+        "200":
+          description: The proof.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Proof" } } }
+        "404": { $ref: "#/components/responses/Error", description: Not final on this node. }
+        "422": { $ref: "#/components/responses/Error", description: Too large without a pin. }
+        "504": { $ref: "#/components/responses/Error", description: Too few validators signed in time. }
+        default: { $ref: "#/components/responses/Error" }
   /blocks:
     get:
       operationId: blocks
       summary: Stream final blocks
-      description: One block a line, in order, until the node stops. An idle chain sends nothing.
+      description: One block a line, in order, until `to` or until the node stops. An idle chain sends nothing.
       parameters:
         - { name: from, in: query, schema: { type: integer, minimum: 0, default: 1 } }
+        - { name: to, in: query, description: The last height to send., schema: { type: integer, minimum: 1 } }
       responses:
         "200":
           description: The stream.
           content: { application/x-ndjson: { schema: { $ref: "#/components/schemas/Block" } } }
+        "410": { $ref: "#/components/responses/Error", description: The first block is pruned. }
         "429": { $ref: "#/components/responses/Error", description: 64 streams are open. }
         default: { $ref: "#/components/responses/Error" }
   /blocks/{height}:
@@ -94,6 +115,83 @@ paths:
           description: The block.
           content: { application/json: { schema: { $ref: "#/components/schemas/Block" } } }
         "404": { $ref: "#/components/responses/Error", description: Not final on this node. }
+        "410": { $ref: "#/components/responses/Error", description: Pruned on this node. }
+        default: { $ref: "#/components/responses/Error" }
+  /blocks/{height}/proof:
+    get:
+      operationId: blockProof
+      summary: Prove that a block is final
+      parameters:
+        - { name: height, in: path, required: true, schema: { type: integer, minimum: 1 } }
+        - $ref: "#/components/parameters/pin"
+        - $ref: "#/components/parameters/timeout"
+      responses:
+        "200":
+          description: The proof.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Proof" } } }
+        "404": { $ref: "#/components/responses/Error", description: Not final on this node. }
+        "422": { $ref: "#/components/responses/Error", description: Too large without a pin. }
+        "504": { $ref: "#/components/responses/Error", description: Too few validators signed in time. }
+        default: { $ref: "#/components/responses/Error" }
+  /validators:
+    get:
+      operationId: validators
+      summary: The validator set in force
+      responses:
+        "200":
+          description: The set.
+          content: { application/json: { schema: { $ref: "#/components/schemas/ValidatorSet" } } }
+        default: { $ref: "#/components/responses/Error" }
+    post:
+      operationId: submitChange
+      summary: Change the set, and wait until that is final
+      parameters:
+        - $ref: "#/components/parameters/timeout"
+      requestBody:
+        required: true
+        description: A file that `snowray set sign` has signed, of at most 8 MiB.
+        content: { application/json: { schema: { type: object } } }
+      responses:
+        "200":
+          description: The new set.
+          content: { application/json: { schema: { $ref: "#/components/schemas/ValidatorSet" } } }
+        "409": { $ref: "#/components/responses/Error", description: "Already made, or stale." }
+        "422": { $ref: "#/components/responses/Error", description: "Short of signatures, or for another chain." }
+        "504": { $ref: "#/components/responses/Error", description: The wait ran out. It may still land. }
+        default: { $ref: "#/components/responses/Error" }
+  /genesis:
+    get:
+      operationId: genesis
+      summary: The node's genesis.json
+      responses:
+        "200": { description: The file., content: { application/json: { schema: { type: object } } } }
+        default: { $ref: "#/components/responses/Error" }
+  /health:
+    get:
+      operationId: health
+      summary: Whether the chain moves when it has work
+      responses:
+        "200":
+          description: It is moving or idle.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Health" } } }
+        "503":
+          description: Work has waited 10 s with nothing final, or the node is stopping.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Health" } } }
+        default: { $ref: "#/components/responses/Error" }
+  /peers:
+    get:
+      operationId: peers
+      summary: Everyone whom the node admits, and any other source of blocks
+      responses:
+        "200":
+          description: The peers, connected or not.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [peers]
+                properties:
+                  peers: { type: array, items: { $ref: "#/components/schemas/Peer" } }
         default: { $ref: "#/components/responses/Error" }
   /status:
     get:
@@ -120,6 +218,11 @@ components:
       in: query
       description: Whether to answer only after finality.
       schema: { type: boolean, default: true }
+    pin:
+      name: pin
+      in: query
+      description: The height of a block that the verifier knows to be final. The proof then leads to it.
+      schema: { type: integer, minimum: 1 }
     timeout:
       name: timeout
       in: query
@@ -162,38 +265,103 @@ components:
         height: { type: integer }
         hash: { $ref: "#/components/schemas/Hash" }
         parent: { $ref: "#/components/schemas/Hash", description: "For block 1, the chain's id." }
-        proposer: { type: integer, description: "Its place in the genesis, from 0." }
+        proposer: { type: integer, description: "Its place in the set of that height, from 0." }
         signature: { $ref: "#/components/schemas/Bytes", description: The proposer's. It is no proof of finality. }
         transactions: { type: array, items: { $ref: "#/components/schemas/Bytes" } }
+    Proof:
+      type: object
+      description: validator-proofs.md has every field, and says how to check them.
+      required: [version, chain, height, hash]
+      properties:
+        version: { const: 1 }
+        chain: { $ref: "#/components/schemas/Hash" }
+        height: { type: integer }
+        hash: { $ref: "#/components/schemas/Hash" }
+        id: { $ref: "#/components/schemas/Hash", description: Only for a transaction. }
+        index: { type: integer, description: Only for a transaction. }
+    ValidatorSet:
+      type: object
+      required: [number, height, hash, validators]
+      properties:
+        number: { type: integer, description: The genesis has set 0. }
+        height: { type: integer, description: "Of the block that put it in force, or 0." }
+        hash: { $ref: "#/components/schemas/Hash", description: "Of that block, or the chain's id." }
+        validators:
+          type: array
+          items:
+            type: object
+            required: [name, stake, address, certificate, key]
+            properties:
+              name: { type: string }
+              stake: { type: integer, description: It can be larger than 64 bits. }
+              address: { type: string, description: "Where peers dial it, as HOST:PORT." }
+              certificate: { type: string, description: In PEM. }
+              key: { $ref: "#/components/schemas/Hash", description: Its Ed25519 public key. }
+    Role: { enum: [validator, follower, recovering] }
+    Health:
+      type: object
+      required: [healthy, height, role]
+      properties:
+        healthy: { type: boolean }
+        height: { type: integer }
+        role: { $ref: "#/components/schemas/Role" }
+        error: { type: string }
+    Peer:
+      type: object
+      required: [name, key, role, address, connected, bytes_in, bytes_out, bytes_queued]
+      properties:
+        name: { type: [string, "null"] }
+        key: { type: [string, "null"] }
+        role:
+          enum: [validator, leaver, follower, source]
+          description: A source is a node at a `join` address that is in no set that this node knows yet.
+        address: { type: [string, "null"] }
+        connected: { type: boolean }
+        bytes_in: { type: integer, description: Over the present link. }
+        bytes_out: { type: integer }
+        bytes_queued: { type: integer }
     Status:
       type: object
       required:
         [chain, name, height, hash, polls, estimate, upper_bound, beta_star, heard_stake, latency_ms, peers,
-         pending, round_ms, certificate]
+         pending, round_ms, certificate, release, role, set_number, halted, waited_ms, linked_stake,
+         round_trip_ms, recovery_target, may_stop]
       properties:
         chain: { $ref: "#/components/schemas/Hash" }
         name: { type: string }
         height: { type: integer, description: "Of the last final block, 0 at first." }
         hash: { $ref: "#/components/schemas/Hash", description: "Of that block, or the chain's id." }
         polls: { type: integer, description: Polls that have fed the estimator since the node started. }
-        estimate: { type: number, description: "Dissent, an indicator. 0 before any poll." }
+        estimate: { type: number, description: "Dissent, an indicator. It is at least the stake that is silent." }
         upper_bound:
           type: number
           description: >-
             Chernoff's bound on dissent, an indicator: with late or lost replies it is often too low.
             1 before any poll.
-        beta_star: { type: [integer, "null"], description: "Forecast polls at that bound. Null if it would wait." }
-        heard_stake: { type: [number, "null"], description: The share of stake that the last poll heard in time. }
+        beta_star: { type: [integer, "null"], description: "2 polls, or null in a halt and before any poll." }
+        heard_stake: { type: [number, "null"], description: The share that the last poll heard and that is still linked. }
         latency_ms: { type: [number, "null"], description: From first work on the last height to its finality. }
         peers: { type: integer, description: Connected validators. }
         pending: { type: integer, description: Transactions in the pool. }
-        round_ms: { type: integer }
+        round_ms: { type: integer, description: "The slot, or the round in a genesis of version 1." }
         certificate: { $ref: "#/components/schemas/Certificate" }
+        release: { type: string, description: The version of Snowray. }
+        role: { $ref: "#/components/schemas/Role" }
+        set_number: { type: integer }
+        halted: { type: boolean, description: Whether work has waited 10 s with nothing final. }
+        waited_ms: { type: [number, "null"], description: How long work has been pending at this height. }
+        linked_stake: { type: number, description: The share of stake whose votes can reach this node. }
+        round_trip_ms: { type: [number, "null"], description: The time that three quarters of a poll's replies take. }
+        recovery_target: { type: [integer, "null"], description: "The height at which recovery ends, once known." }
+        may_stop:
+          type: [boolean, "null"]
+          description: Whether a validator that the last change removed is no longer needed. Null for others.
     Certificate:
       type: object
-      description: A height forks with probability at most 2^-bits in `horizon` rounds, within `max_faulty`.
+      description: The guarantee of the set in force. validator.md says what each field means.
       required:
-        [k, alpha, tipping_point, support_limit, threshold, validators, max_faulty, bits, model, horizon]
+        [k, alpha, tipping_point, support_limit, threshold, validators, max_faulty, bits, model, horizon,
+         sampling, progress_limit]
       properties:
         k: { type: integer }
         alpha: { type: integer }
@@ -203,5 +371,7 @@ components:
         validators: { type: integer }
         max_faulty: { type: number }
         bits: { type: number }
-        model: { const: any-delay }
+        model: { const: async }
         horizon: { type: integer }
+        sampling: { type: boolean }
+        progress_limit: { type: number }
