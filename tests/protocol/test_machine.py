@@ -188,6 +188,23 @@ def test_the_whole_set_is_replaced_and_a_newcomer_follows_from_one_address():
     assert newcomer.storage.seal(0).height == 2
 
 
+def test_a_leaver_that_is_first_to_finalize_its_removal_is_still_asked():
+    net = five()
+    net.stop(4)
+    leaver = net[3]
+
+    def is_lost_to_all_but_the_leaver(sender, receiver, message):
+        vouches = isinstance(message, messages.Reply) and message.stance is not messages.Stance.LEANING
+        return vouches and receiver != leaver.key
+
+    net.drops = is_lost_to_all_but_the_leaver
+    net[0].give(SubmitChange(change(0, dict.fromkeys(range(3), 1), range(4))))
+    net.run(SLOT // 2)
+    assert [node.tip for node in net.nodes.values()] == [0, 0, 0, 1]
+    net.drops = lambda *_: False
+    net.land(0, b"the other three have too little stake without it")
+
+
 @pytest.mark.parametrize(
     ("made", "reason"),
     [

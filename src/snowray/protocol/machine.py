@@ -189,7 +189,8 @@ class Machine:
             case messages.Transactions():
                 self._forwarder.on_transactions(peer, message)
             case messages.Tip(height, following):
-                context.links.note_role(peer, following=following)
+                # One that has our height final can still vouch for it, though that block removed it.
+                context.links.note_role(peer, following=following and height <= chain.tip)
                 self._catch_up.claim(peer, height)
                 if height < chain.tip:
                     self._server.report(peer, height + 1)
