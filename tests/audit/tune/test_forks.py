@@ -77,3 +77,15 @@ def test_the_steered_indicator_alone_misses_a_heavy_validator_that_turns(forks):
     assert chain.log_steered_finality(chain.total // 5) < math.log(1e-9)
     forked = forks(WHALE, (10, 7, 10, 6), 0.2, *UNANIMOUS, trials=500) / 500
     assert 0.1 < forked < math.exp(log_turn_chance(chain, roster, 0.2, 1e-9))
+
+
+@pytest.mark.parametrize(
+    ("numbers", "code"), [((5, 3, 5, 14), "preference-tips"), ((4, 3, 4, 16), "heavy-validators-turn")]
+)
+def test_a_small_poll_that_is_forked_within_the_steered_risk_fails_the_audit(
+    snowray, config, weights, forks, numbers, code
+):
+    given = config("/".join(map(str, numbers)))
+    ran = snowray("audit", given, "--validators", weights(EQUAL), "--steered", "--json")
+    assert [one["code"] for one in ran.json["findings"] if one["level"] == "serious"] == [code]
+    assert forks(EQUAL, numbers, 0.2) > 20

@@ -22,8 +22,8 @@ EASY_FORK = 1e-4
 """A steered indicator above this fails any audit. The splitter forks 100 trials from about ten times it."""
 EASY_TURN = 1e-3
 """The same for heavy validators that turn. That indicator is itself near the share of trials that fork."""
-EASY_TIP = 1e-2
-"""The same for a split that liars can tip. That indicator is well above the share of trials that fork."""
+EASY_TIP = 1e-3
+"""The same for a split that liars can tip. With polls of four draws, trials fork at a few times this."""
 
 
 @dataclass(frozen=True)

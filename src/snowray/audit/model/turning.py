@@ -16,18 +16,21 @@ from snowray.audit.model.streaks import expected_polls
 
 
 def log_turn_chance(chain: Chain, roster: Roster, lying_share: float, negligible: float) -> float:
-    """ln of the chance that the heaviest turn, one after another, until half of the weight has. An indicator.
+    """ln of the chance that the heaviest turn, faster than they turn back, until half of the weight has.
 
-    The liars have until the honest finalize without them, and at most `STALL_POLLS` polls. Once the chance
-    is known to be `negligible`, some value no larger than that is returned. Everybody is taken to be online.
+    An indicator. The liars have until the honest finalize without them, and at most `STALL_POLLS` polls.
+    Everybody is taken to be online. Once the chance is known to be `negligible`, some value no larger than
+    that is returned.
     """
     k, quorum, total = chain.parameters.k, chain.parameters.alpha_preference, chain.total
     behind = roster.able_to_lie(lying_share)
     log_good = log_tails(total, total - behind, k)[chain.parameters.alpha_confidence]
     polls = min(STALL_POLLS, float(expected_polls(log_good, chain.parameters.beta)))
-    log_chance = 0.0
+    # The gambler's ruin: a try gets through with chance 1 / (1 + r1 + r1·r2 + ...), where each r is the odds
+    # that one turns back before the next turns.
+    log_tries = log_odds = log_sum = 0.0
     for turned, stake in enumerate(roster.heaviest_stakes):
-        if 2 * behind >= total or log_chance <= math.log(negligible):
+        if 2 * behind >= total or log_tries - log_sum <= math.log(negligible):
             break
         # The weight that has not turned yet counts as so many validators of this size.
         rivals = max(1, (total - behind) / stake)
@@ -35,9 +38,9 @@ def log_turn_chance(chain: Chain, roster: Roster, lying_share: float, negligible
         if log_turn == -math.inf:
             return log_turn
         if turned:
-            log_back = math.log(turned) + log_tails(total, total - behind, k)[quorum]
-            log_chance += log_turn - float(np.logaddexp(log_turn, log_back))
+            log_odds += math.log(turned) + float(log_tails(total, total - behind, k)[quorum]) - log_turn
+            log_sum = float(np.logaddexp(log_sum, log_odds))
         else:
-            log_chance += min(0.0, log_turn + math.log(polls))
+            log_tries = log_turn + math.log(polls)
         behind += stake
-    return log_chance
+    return min(0.0, log_tries - log_sum)
