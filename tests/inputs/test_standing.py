@@ -132,3 +132,9 @@ def test_flags_choose_columns_and_errors_list_the_headings(read):
         read(rows, stake_column="Size")
     with pytest.raises(InputError, match=r"--id-column is 'Whom'.*'Who', "):
         read(rows, stake_column="Bond (AVAX)", id_column="Whom")
+
+
+def test_an_unknown_switch_is_reported_only_where_validators_differ_in_it(read):
+    found = read(two("synced", True, False))
+    assert (fate(found), "NodeID-b, where 'synced' is" in " ".join(found.notes)) == ("up", True)
+    assert not read(two("synced", True, True)).notes

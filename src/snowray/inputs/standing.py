@@ -46,6 +46,7 @@ _YES, _NO = (
     {"true", "yes", "y", "t", "1", "1.0", "✓", "✔", "✅"},
     {"false", "no", "n", "f", "0", "0.0", "✗", "❌"},
 )
+_SWITCHES = {"true", "false", "yes", "no"}
 # What "no" means under a heading such as Connected. Under one such as Jailed, it means that all is well.
 _WHEN_NOT = {
     **{word: Standing.OFFLINE for word, standing in _WORDS.items() if standing is Standing.CONNECTED},
@@ -88,7 +89,8 @@ class Marker:
         self._pays = bool(names & {"validationid", "nodeid"})
         self._has_places = bool(names & {"country", "city"})
         self._says_connected = bool(names & {"connected", "isconnected"})
-        self._chains: dict[str, str] = {}
+        self._first: dict[str, str] = {}
+        """The first value under each heading whose meaning is unknown, but in which validators may differ."""
         self._others = [(heading, self._kind(heading)) for heading in others]
 
     def _kind(self, heading: str) -> str:
@@ -116,8 +118,10 @@ class Marker:
                 kind = "remainingbalance"
             elif kind == "status" and self._cosmos:
                 value = _COSMOS_STATUS.get(value, value)
-            elif kind == "chain" and self._chains.setdefault(heading, value) == value:
+            elif kind == "chain" and self._first.setdefault(heading, value) == value:
                 continue
+            elif not kind and value.lower() in _SWITCHES:
+                kind = "switch" * (self._first.setdefault(heading, value.lower()) != value.lower())
             value = value[:_LONGEST_WORD]
             if (kind or value.lower() in _ALARMS) and (mark := _mark(heading, kind, value)):
                 found.append(mark)
