@@ -28,6 +28,7 @@ def wan(snowray):
     [
         "region,Oslo,São Paulo\nOslo,1.5,210\nSão Paulo,1200,2\n",
         '\ufeffRound trips\r\n\r\nRegion,Oslo,São Paulo,\r\n\r\nsão paulo,"1,200",2 ms,\r\nOSLO,1.5,210,\r\n',
+        "Oslo,São Paulo,region\n1.5,210,Oslo\n1200,2,São Paulo\n",
         "From \\ To;Oslo;São Paulo\nOslo;1,5;210\nSão Paulo;1200;2\n",
         "Region (ms)\tOslo\tSão Paulo\nOslo\t1.5\t210\nSão Paulo\t1 200\t2\n",
     ],

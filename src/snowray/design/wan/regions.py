@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from snowray.design.wan.scenario import Scenario, microseconds
 from snowray.errors import InputError
 from snowray.inputs.numerals import MARKS, ambiguity, is_ambiguous, readings
-from snowray.inputs.table import Column, Row, read_sheet
+from snowray.inputs.table import Column, Row, plain_name, read_sheet
 from snowray.inputs.text import line_error, loosely, quoted, some, source_name
 
 MAX_REGIONS = 1000
@@ -47,11 +47,13 @@ def read_regions(source: str) -> Regions:
     """A square table, whose rows may come in any order. Regions are in the order of its columns."""
     sheet = read_sheet(source, _REGION)
     header_line, headings = sheet.header
-    first, *places = (place for place, heading in enumerate(headings) if heading.strip())
+    places = [place for place, heading in enumerate(headings) if heading.strip()]
+    first = next((place for place in places if plain_name(headings[place]) in _REGION.names), places[0])
+    places.remove(first)
     names = [headings[place].strip() for place in places]
     known = [loosely(name) for name in names]
     if not 1 <= len(names) <= MAX_REGIONS:
-        problem = f"the header needs from 1 to {MAX_REGIONS:,} regions after its first cell"
+        problem = f"the header needs from 1 to {MAX_REGIONS:,} regions beside the column of names"
         raise line_error(source, header_line, problem)
     if twice := [name for place, name in enumerate(names) if known.index(known[place]) != place]:
         raise line_error(source, header_line, f"the region {quoted(twice[0])} has two columns")
