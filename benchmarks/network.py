@@ -219,15 +219,23 @@ async def from_proposal(system, heights):
 
 
 def wan(options):
-    """Real validators behind links with a 50 ms round trip, beside the simulator's figure for them."""
+    """Real validators behind links with a 50 ms round trip, beside the simulator's figure for them.
+
+    The simulator's `handle` is the processor time that a real validator spent, for each message of a height.
+    """
     for count, sampled in ((5, False), (10, True)):
         name = f"{count} validators, {'sampling' if sampled else 'censuses'}, 50 ms"
         with snowray(count, *["--sampling"] * sampled, round_trip_s=0.05) as system:
-            measure_latency(name, system, options.requests // 4)
+            _, cpu_ms = asyncio.run(light_load(system, options.requests // 4))
             real = asyncio.run(from_proposal(system, options.requests // 4))
-        model = simulated(validators=count, round_trip=50, sampling=sampled, heights=20).results[0].median_ms
-        figures = f"median {real:.0f} ms, and {model:.0f} ms in wan, which is {model / real - 1:+.0%} off"
-        say("the same, from the proposal", figures)
+        say(name, f"median {real:.0f} ms from the proposal")
+        network = {"validators": count, "round_trip": 50, "sampling": sampled, "heights": 20}
+        messages = simulated(**network).results[0].messages
+        for handle in (0, round(cpu_ms / count / messages, 2)):
+            model = simulated(**network, handle=handle).results[0].median_ms
+            say(
+                f"wan, with --handle {handle}", f"median {model:.0f} ms, which is {model / real - 1:+.0%} off"
+            )
 
 
 if __name__ == "__main__":
