@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from snowray.cli.options import OK, Json, Page, Shared, check_page, check_plot, save_plot, show
-from snowray.design.wan.scenario import Scenario
+from snowray.design.wan.scenario import WanScenario
 from snowray.finality.parameters import DEFAULT_HORIZON, DEFAULT_MAX_FAULTY
 
 
@@ -24,7 +24,7 @@ class _Shared(Shared):
     horizon: Annotated[int, Parameter(show=False)] = DEFAULT_HORIZON
 
 
-_DEFAULT_SCENARIO, _DEFAULT_SHARED = Scenario(), _Shared()
+_DEFAULT_SCENARIO, _DEFAULT_SHARED = WanScenario(), _Shared()
 
 
 def wan(
@@ -35,7 +35,7 @@ def wan(
             help="ray-async or snowflake. Repeat it to compare. Default: ray-async.", show_default=False
         ),
     ] = ("ray-async",),
-    scenario: Annotated[Scenario, Parameter(name="*", group="Scenario")] = _DEFAULT_SCENARIO,
+    scenario: Annotated[WanScenario, Parameter(name="*", group="Scenario")] = _DEFAULT_SCENARIO,
     plot: Annotated[Path | None, Parameter(help="Draw finality against time, as .png, .svg or .pdf.")] = None,
     report: Page = None,
     json: Json = False,

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from snowray.client._endpoint import Endpoint, Reply
+from snowray.client._endpoint import Endpoint, HttpReply
 from snowray.protocol.proofs import Pin, ProofError, Proven, parse_proof
 
 if TYPE_CHECKING:
@@ -244,7 +244,7 @@ class Client:
             f"/blocks?from={start}" + ("" if to is None else f"&to={to}"), self._quiet_s
         ) as lines:
             if lines.status >= 300:
-                raise _error(Reply(lines.status, lines.reason, lines.read()))
+                raise _error(HttpReply(lines.status, lines.reason, lines.read()))
             try:
                 for line in lines:
                     if not line.endswith(b"\n"):
@@ -275,7 +275,9 @@ class Client:
         first, errors = self._current, list[Exception]()
         for place in [*range(first, len(self._nodes)), *range(first)]:
             try:
-                reply: Reply = self._nodes[place].ask(path, body, self._timeout + (_GRACE_S if waits else 0))
+                reply: HttpReply = self._nodes[place].ask(
+                    path, body, self._timeout + (_GRACE_S if waits else 0)
+                )
                 if reply.status >= 300:
                     raise _error(reply)
             except (OSError, NodeError) as error:
@@ -290,7 +292,7 @@ class Client:
         raise max(errors, key=_weight)
 
 
-def _error(reply: Reply) -> NodeError:
+def _error(reply: HttpReply) -> NodeError:
     try:
         message = msgspec.json.decode(reply.body, type=_Problem).error
     except (msgspec.DecodeError, UnicodeDecodeError):

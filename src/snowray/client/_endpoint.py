@@ -10,7 +10,7 @@ from urllib.parse import SplitResult, urlsplit
 _MOST_IDLE = 64
 
 
-class Reply(NamedTuple):
+class HttpReply(NamedTuple):
     status: int
     reason: str
     body: bytes
@@ -48,7 +48,7 @@ class Endpoint:
 
     __del__ = close
 
-    def ask(self, path: str, body: bytes | None, timeout: float) -> Reply:
+    def ask(self, path: str, body: bytes | None, timeout: float) -> HttpReply:
         """The node may have closed a kept connection. Every request is safe to send again, so it is."""
         if self._process != os.getpid():
             # After a fork, two processes would read each other's replies.
@@ -81,10 +81,12 @@ class Endpoint:
         with self._breaks_as_os_errors():
             return kind(self._url.netloc, timeout=self._connect_s or timeout)
 
-    def _exchange(self, connection: HTTPConnection, path: str, body: bytes | None, timeout: float) -> Reply:
+    def _exchange(
+        self, connection: HTTPConnection, path: str, body: bytes | None, timeout: float
+    ) -> HttpReply:
         try:
             with self._breaks_as_os_errors(), self._send(connection, path, body, timeout) as response:
-                reply = Reply(response.status, response.reason, response.read())
+                reply = HttpReply(response.status, response.reason, response.read())
         except BaseException:
             connection.close()
             raise

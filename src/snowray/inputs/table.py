@@ -56,7 +56,7 @@ class Sheet:
 
 
 @dataclass(frozen=True)
-class Table:
+class ChosenColumns:
     headings: dict[str, str]
     """The columns that were found, each with its heading as the user wrote it."""
     rows: Iterator[Row]
@@ -119,7 +119,7 @@ def _has_column(cells: list[str], column: Column) -> bool:
     return any(plain_name(cell) in column.names for cell in cells if cell and "\0" not in cell)
 
 
-def read_table(source: str, columns: Sequence[Column], lines: Iterator[str] | None = None) -> Table:
+def read_table(source: str, columns: Sequence[Column], lines: Iterator[str] | None = None) -> ChosenColumns:
     """Read the table whose header has the first of `columns`. Pass `lines` if a text is already open."""
     sheet = read_sheet(source, columns[0], lines)
     places = locate(source, sheet.header, columns)
@@ -127,7 +127,7 @@ def read_table(source: str, columns: Sequence[Column], lines: Iterator[str] | No
         c.name: sheet.header[1][i].strip() for c, i in zip(columns, places, strict=True) if i is not None
     }
     rows = ((line, ["" if i is None else cells[i].strip() for i in places]) for line, cells in sheet.rows)
-    return Table(headings, rows, sheet.decimal_mark)
+    return ChosenColumns(headings, rows, sheet.decimal_mark)
 
 
 def read_sheet(source: str, key: Column, lines: Iterator[str] | None = None) -> Sheet:

@@ -24,7 +24,7 @@ class _ConfigFile(msgspec.Struct, forbid_unknown_fields=True):
     join: tuple[str, ...] = ()
 
 
-class Config(NamedTuple):
+class HomeConfig(NamedTuple):
     clients: Address
     peers: Address
     token: str | None
@@ -52,7 +52,7 @@ def config_text(clients: Address, address: Address) -> str:
     )
 
 
-def parse_config(text: bytes) -> Config:
+def parse_config(text: bytes) -> HomeConfig:
     try:
         file = msgspec.convert(tomllib.loads(text.decode("utf-8-sig")), _ConfigFile)
     except (ValueError, msgspec.ValidationError, RecursionError) as error:
@@ -63,7 +63,9 @@ def parse_config(text: bytes) -> Config:
         raise InputError(f"keep_blocks must be at least {MIN_KEEP_BLOCKS}. Leave it out to keep every block")
     if file.validity is not None and not all(file.validity.rpartition(":")):
         raise InputError(f"validity must be FILE.py:name or module:name, not {file.validity!r}")
-    return Config(clients, peers, file.token, file.read_tokens, file.keep_blocks, file.validity, tuple(join))
+    return HomeConfig(
+        clients, peers, file.token, file.read_tokens, file.keep_blocks, file.validity, tuple(join)
+    )
 
 
 def _check_tokens(file: _ConfigFile, clients: Address) -> None:

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from snowray.errors import InputError
 from snowray.node.address import DEFAULT_PORT, LOOPBACK, Address, parse_address
-from snowray.node.config import Config, config_text, parse_config
+from snowray.node.config import HomeConfig, config_text, parse_config
 from snowray.node.disk import write_whole
 from snowray.node.genesis import MAX_GENESIS_BYTES, Charter, parse_genesis
 from snowray.node.identity import Identity, parse_identity, parse_key
@@ -37,7 +37,7 @@ _Parsed = TypeVar("_Parsed")
 @dataclass(frozen=True)
 class Home:
     path: Path
-    config: Config
+    config: HomeConfig
     charter: Charter
     key: Ed25519PrivateKey
     identity: Identity
@@ -47,7 +47,7 @@ class Home:
 class Papers(NamedTuple):
     """All that is in a directory besides its store."""
 
-    config: Config
+    config: HomeConfig
     charter: Charter
     key: Ed25519PrivateKey
     identity: Identity

@@ -21,7 +21,7 @@ from snowray.node.peers.mesh import MAX_HANDSHAKES
 from snowray.node.peers.roster import MAX_FOLLOWERS
 from snowray.node.poll_log import PollLog
 from snowray.node.store import StoreError
-from snowray.node.validator import Validator
+from snowray.node.validator import Node
 from snowray.node.validity.judge import open_judge
 from snowray.protocol.messages import MAX_VALIDATORS
 from snowray.render.numbers import percent_up
@@ -67,14 +67,14 @@ def run_node(
 @asynccontextmanager
 async def running(
     home: Home, polls: BinaryIO | None = None, join: Address | None = None
-) -> AsyncIterator[Validator]:
+) -> AsyncIterator[Node]:
     """Serve peers and clients. On leaving, raises whatever stopped the validator."""
     with (
         open_judge(home.config.validity, home.path) as judge,
         home.config.clients.listen("clients") as clients,
         home.config.peers.listen("peers") as peers,
     ):
-        validator = Validator(home, None if polls is None else PollLog(polls, _recorded_k(home)), judge)
+        validator = Node(home, None if polls is None else PollLog(polls, _recorded_k(home)), judge)
         files = _allow_files(len(validator.mesh.roster.contacts))
 
         def client_limit() -> int:
@@ -115,7 +115,7 @@ async def running(
     _log.info("stopped at height %d", validator.height)
 
 
-def _warn_of_endless_recovery(validator: Validator) -> None:
+def _warn_of_endless_recovery(validator: Node) -> None:
     """It casts no votes until the chain has moved on, so the others must be able to move it."""
     committee = validator.machine.committee
     share = committee.stake([validator.mesh.me]) / committee.total

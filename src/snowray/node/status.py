@@ -9,7 +9,7 @@ from typing import Any
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
 from snowray.node.genesis import certificate_fields
-from snowray.node.validator import Validator, is_halted
+from snowray.node.validator import Node, is_halted
 from snowray.protocol.digests import Hashed
 
 _POLLS_TO_FINALITY = 2
@@ -39,7 +39,7 @@ def _milliseconds(microseconds: float | None) -> float | None:
     return None if microseconds is None else round(microseconds / 1000, 1)
 
 
-def status(validator: Validator) -> dict[str, Any]:
+def status(validator: Node) -> dict[str, Any]:
     committee, vitals = validator.machine.committee, validator.vitals()
     halted = is_halted(vitals)
     return {
@@ -69,7 +69,7 @@ def status(validator: Validator) -> dict[str, Any]:
     }
 
 
-def health(validator: Validator) -> dict[str, Any]:
+def health(validator: Node) -> dict[str, Any]:
     vitals = validator.vitals()
     found = {"healthy": True, "height": validator.height, "role": vitals.role}
     if validator.stopped.is_set():
@@ -79,7 +79,7 @@ def health(validator: Validator) -> dict[str, Any]:
     return found
 
 
-def peers(validator: Validator) -> list[dict[str, Any]]:
+def peers(validator: Node) -> list[dict[str, Any]]:
     """Everyone on the roster, linked or not, and then any source of blocks."""
     contacts, links = validator.mesh.roster.contacts, validator.mesh.links
     listed = []
@@ -101,7 +101,7 @@ def peers(validator: Validator) -> list[dict[str, Any]]:
     return listed
 
 
-def watch_metrics(validator: Validator) -> Callable[[], bytes]:
+def watch_metrics(validator: Node) -> Callable[[], bytes]:
     """Start counting. The result gives a scrape."""
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)

@@ -11,7 +11,7 @@ from snowray.node.peers.roster import FOLLOWERS
 from snowray.node.store.check import Summary, check_database, check_index
 from snowray.node.store.database import DATABASE, Owner, connect
 from snowray.node.store.errors import FAULTS, DamagedError, DamagedIndexError, StoreError, store_error
-from snowray.node.store.mark import Mark, read_mark, write_mark
+from snowray.node.store.mark import SaveMark, read_mark, write_mark
 from snowray.node.store.migration import migrate
 from snowray.node.store.opening import check_current, check_owner, inspect, refusal
 from snowray.render.content import Report, Section, Table
@@ -67,7 +67,7 @@ def back_up(path: Path, destination: Path) -> tuple[Report, Fields]:
         with disk.new_directory(destination, "backup", 0o700):
             # The key comes last, so that a copy that was cut short is not taken for a node's directory.
             disk.write_new(destination / DATABASE, b"")
-            write_mark(destination, Mark(stale=True))
+            write_mark(destination, SaveMark(stale=True))
             summary = _copy_store(path, destination, papers)
             for file in (*_validity_file(path, papers.config.validity), *_followers(path)):
                 _copy_file(path, destination, file)

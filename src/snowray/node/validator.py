@@ -38,7 +38,7 @@ _CHORES_S, _STORE_STEP_S = 0.5, 0.01
 _log = logging.getLogger("snowray.node")
 
 
-class Validator:
+class Node:
     """Also a follower, which is a node whose key is not in the set.
 
     After any failure the machine may be ahead of the disk, so it gets no input and sends nothing.

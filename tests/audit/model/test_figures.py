@@ -8,7 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from snowray.audit.findings.words import chance, probability
-from snowray.audit.model.chain import Chain, Parameters, State
+from snowray.audit.model.chain import ChainModel, Parameters, State
 from snowray.audit.model.outages import fewest, restart_plan
 from snowray.audit.model.roster import Roster
 from snowray.audit.model.sampling import log_tails
@@ -65,13 +65,13 @@ def test_the_tolerated_share_is_the_last_unit_under_the_risk(total):
         return oracle.tail(total, lying + math.ceil((total - lying) / 2), 20, 15) ** 20
 
     most = max(lying for lying in range(total + 1) if indicator(lying) <= Fraction(1, 10**9))
-    assert Chain(STOCK, total).tolerated_share(1e-9) == most / total
+    assert ChainModel(STOCK, total).tolerated_share(1e-9) == most / total
     steered = max(lying for lying in range(total // 2) if indicator(2 * lying) <= Fraction(1, 10**9))
-    assert Chain(STOCK, total).tolerated_share(1e-9, steered=True) == steered / total
+    assert ChainModel(STOCK, total).tolerated_share(1e-9, steered=True) == steered / total
 
 
 def test_a_restart_compares_whole_weights_and_the_other_thresholds_floats():
-    chain = Chain(STOCK, 20 * 10**18)
+    chain = ChainModel(STOCK, 20 * 10**18)
     at, below = chain.at(15 * 10**18), chain.at(15 * 10**18 - 1)
     assert (at.polling, at.can_restart, below.polling, below.can_restart) == (True, True, True, False)
     assert not chain.at(15 * 10**18 - 10**4).polling
@@ -79,13 +79,15 @@ def test_a_restart_compares_whole_weights_and_the_other_thresholds_floats():
 
 
 def test_a_nodes_floats_put_a_threshold_of_exactly_90_percent_just_above_it():
-    chain = Chain(Parameters(48, 29, 42, 2), 1000)
+    chain = ChainModel(Parameters(48, 29, 42, 2), 1000)
     assert (chain.at(900).healthy, chain.at(901).healthy) == (False, True)
 
 
 def test_a_tie_breaks_when_either_half_reaches_the_preference():
     exact = oracle.tail(101, 40, 20, 11) + oracle.tail(101, 41, 20, 11)
-    assert Chain(Parameters(20, 11, 15, 20), 101).polls_to_break_tie(81) == pytest.approx(float(1 / exact))
+    assert ChainModel(Parameters(20, 11, 15, 20), 101).polls_to_break_tie(81) == pytest.approx(
+        float(1 / exact)
+    )
 
 
 @settings(max_examples=40)
@@ -99,13 +101,13 @@ def test_the_fewest_that_halt_against_every_subset(stakes):
         for lost in combinations(stakes, size)
         if total < 20 or 4 * (total - sum(lost)) < 3 * total
     ]
-    assert fewest(Chain(STOCK, total), roster_of(stakes)).validators_to_halt == min(halting)
+    assert fewest(ChainModel(STOCK, total), roster_of(stakes)).validators_to_halt == min(halting)
 
 
 @settings(max_examples=40)
 @given(st.lists(st.integers(20, 500), min_size=1, max_size=40))
 def test_each_validator_restarts_once_and_no_batch_stops_the_chain(stakes):
-    roster, chain = roster_of(stakes), Chain(STOCK, sum(stakes))
+    roster, chain = roster_of(stakes), ChainModel(STOCK, sum(stakes))
     plan = restart_plan(chain, roster)
     placed = [name for one in (*plan.batches, *plan.unsafe) for name in one.members]
     assert sorted(placed) == sorted(validator.id for validator in roster.staked)

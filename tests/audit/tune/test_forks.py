@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from snowray.audit.model.chain import Chain, Parameters
+from snowray.audit.model.chain import ChainModel, Parameters
 from snowray.audit.model.roster import Roster
 from snowray.audit.model.turning import log_turn_chance
 from snowray.inputs.validators import read_validators
@@ -73,7 +73,7 @@ def test_the_same_splitter_forks_what_no_steered_gives(tuned, forks):
 
 
 def test_the_steered_indicator_alone_misses_a_heavy_validator_that_turns(forks):
-    chain, roster = Chain(Parameters(10, 7, 10, 6), sum(WHALE)), Roster(read_validators(WHALE))
+    chain, roster = ChainModel(Parameters(10, 7, 10, 6), sum(WHALE)), Roster(read_validators(WHALE))
     assert chain.log_steered_finality(chain.total // 5) < math.log(1e-9)
     forked = forks(WHALE, (10, 7, 10, 6), 0.2, *UNANIMOUS, trials=500) / 500
     assert 0.1 < forked < math.exp(log_turn_chance(chain, roster, 0.2, 1e-9))

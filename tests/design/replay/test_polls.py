@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from snowray.design.replay.decisions import Poll, Replay
+from snowray.design.replay.decisions import RecordedPoll, Replay
 from snowray.finality.estimator import Estimator
 from snowray.finality.rules import RULES, RuleOptions, make_rule
 from snowray.finality.samples import Samples
@@ -198,7 +198,7 @@ def test_samples_are_even_bounded_and_end_at_the_last_step(steps):
 
 def test_each_point_of_the_plot_is_what_a_replay_that_stopped_there_gives():
     draw = random.Random(1)
-    polls = [Poll(20, draw.randint(12, 20), 0, i // 7) for i in range(1001)]
+    polls = [RecordedPoll(20, draw.randint(12, 20), 0, i // 7) for i in range(1001)]
     whole, stopping = (
         Replay(RULES["ray-paper"], RuleOptions(k=20), lambda _: None, keep_history=True) for _ in range(2)
     )
@@ -217,7 +217,7 @@ def test_nothing_is_kept_for_each_poll_or_decision():
     run = Replay(RULES["static"], RuleOptions(beta=1), lambda _: None)
     tracemalloc.start()
     for i in range(20_000):
-        run.record(Poll(20, 20, 0, i))
+        run.record(RecordedPoll(20, 20, 0, i))
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert kept < 20_000

@@ -1,11 +1,11 @@
 import pytest
 
-from snowray.design.replay.decisions import Poll
+from snowray.design.replay.decisions import RecordedPoll
 from snowray.design.replay.polls import read_polls
 from snowray.errors import InputError
 from tests.inputs.sheets import write_workbook
 
-CLEAN = [Poll(20, 18, 1, 7), Poll(20, 20, 0, 7), Poll(20, 3, 15, "b")]
+CLEAN = [RecordedPoll(20, 18, 1, 7), RecordedPoll(20, 20, 0, 7), RecordedPoll(20, 3, 15, "b")]
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def test_a_workbook(tmp_path):
 
 
 def test_k_can_come_from_the_flag(saved):
-    assert list(read_polls(saved("agree\n18\n"), 20)) == [Poll(20, 18, 0, None)]
+    assert list(read_polls(saved("agree\n18\n"), 20)) == [RecordedPoll(20, 18, 0, None)]
 
 
 def test_one_decision_typed_in_two_ways_is_one_decision(saved):

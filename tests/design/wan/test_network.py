@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from snowray.design.wan.network import NEVER, Network, Station, framed_size
-from snowray.design.wan.scenario import Scenario
+from snowray.design.wan.scenario import WanScenario
 from snowray.design.wan.uplink import Uplink
 from snowray.protocol.host import Arriving, Output, Received, Saved
 from snowray.protocol.messages import NO_HASH, Block, Lane, Proposal, Tip, Transactions, encode
@@ -36,7 +36,7 @@ class Script:
 
 
 def play(outputs, delays=((10_000,),), before=lambda network: None, **conditions):
-    network = Network(Scenario(**conditions), delays, random.Random(0))
+    network = Network(WanScenario(**conditions), delays, random.Random(0))
     scripts = {key: Script(outputs.get(key, {})) for key in KEYS}
     for place, key in enumerate(KEYS):
         Station(network, key, place).start(scripts[key])

@@ -242,7 +242,7 @@ def test_pruning_frees_the_disk_and_keeps_hashes_changes_seals_and_receipts(path
     before = size(path)
     with open_home(path) as home:
         assert home.store.prune(3)
-        assert home.store.pruned_height() < 10
+        assert home.store.block(10).transactions
         while home.store.prune(3):
             pass
         assert (path / "chain.db").stat().st_size < before / 4

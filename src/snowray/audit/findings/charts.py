@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from snowray.audit.model.chain import STALL_POLLS, Chain
+from snowray.audit.model.chain import STALL_POLLS, ChainModel
 from snowray.audit.model.roster import Roster
 from snowray.errors import InputError
 from snowray.render.content import Chart
@@ -25,7 +25,7 @@ def _figure(*parts: "Callable[[Axes], None]") -> "Figure":
     return figure
 
 
-def _liveness(plot: "Axes", chain: Chain, roster: Roster) -> None:
+def _liveness(plot: "Axes", chain: ChainModel, roster: Roster) -> None:
     from snowray.render.figure import log_scale
 
     now = 100 * roster.online / roster.total
@@ -48,7 +48,7 @@ def _liveness(plot: "Axes", chain: Chain, roster: Roster) -> None:
     plot.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False, columnspacing=1)
 
 
-def _safety(plot: "Axes", chains: Sequence[Chain], risk: float) -> None:
+def _safety(plot: "Axes", chains: Sequence[ChainModel], risk: float) -> None:
     from matplotlib.ticker import FuncFormatter, MaxNLocator
 
     floor = 3 * math.log10(risk) - 3
@@ -68,17 +68,17 @@ def _safety(plot: "Axes", chains: Sequence[Chain], risk: float) -> None:
     plot.legend(loc="lower right", fontsize="small")
 
 
-def liveness(chain: Chain, roster: Roster) -> Chart:
+def liveness(chain: ChainModel, roster: Roster) -> Chart:
     caption = f"Expected polls for {chain.parameters} against online stake, and the thresholds."
     return Chart(caption, lambda: _figure(lambda plot: _liveness(plot, chain, roster)))
 
 
-def safety(chains: Sequence[Chain], risk: float) -> Chart:
+def safety(chains: Sequence[ChainModel], risk: float) -> Chart:
     caption = "The chance that a validator finalizes at a split. An indicator, not a bound on forks."
     return Chart(caption, lambda: _figure(lambda plot: _safety(plot, chains, risk)))
 
 
-def overview(chains: Sequence[Chain], roster: Roster, risk: float) -> "Figure":
+def overview(chains: Sequence[ChainModel], roster: Roster, risk: float) -> "Figure":
     """The speed of the first chain above the safety of all."""
     if not (polling := [chain for chain in chains if chain.can_sample]):
         raise InputError("there is nothing to plot, because no config can draw a poll from these stakes")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from snowray.audit.findings.words import chance, clipped, condition, polls, some, tolerance
 from snowray.audit.model.assessment import Assessment
-from snowray.audit.model.chain import STALL_POLLS, Chain, State
+from snowray.audit.model.chain import STALL_POLLS, ChainModel, State
 from snowray.audit.model.tipping import log_tipped_finality
 from snowray.audit.model.turning import log_turn_chance
 from snowray.finality.stakes import lying_weight
@@ -178,7 +178,7 @@ def _stake(audit: Assessment) -> Iterator[Finding]:
         yield Finding("assumption", Severity.NOTE, note, "Check that this fits your network.")
 
 
-def _of_chain(audit: Assessment, chain: Chain) -> Iterator[Finding]:
+def _of_chain(audit: Assessment, chain: ChainModel) -> Iterator[Finding]:
     if not chain.can_sample:
         k = chain.parameters.k
         yield Finding(
@@ -201,7 +201,7 @@ def _of_chain(audit: Assessment, chain: Chain) -> Iterator[Finding]:
         yield from _concentration(audit, chain)
 
 
-def _safety(audit: Assessment, chain: Chain) -> Iterator[Finding]:
+def _safety(audit: Assessment, chain: ChainModel) -> Iterator[Finding]:
     needs = audit.needs
     raise_them = "Raise alphaConfidence or beta. Run snowray tune to find the fastest values within the risk."
     if not chain.is_within(needs.risk, 0):
@@ -229,7 +229,7 @@ def _safety(audit: Assessment, chain: Chain) -> Iterator[Finding]:
         )
 
 
-def _tipping(audit: Assessment, chain: Chain) -> Iterator[Finding]:
+def _tipping(audit: Assessment, chain: ChainModel) -> Iterator[Finding]:
     needs = audit.needs
     if needs.tips_easily(chain, audit.roster):
         log_chance = log_tipped_finality(chain, audit.roster.able_to_lie(needs.liars))
@@ -244,7 +244,7 @@ def _tipping(audit: Assessment, chain: Chain) -> Iterator[Finding]:
         )
 
 
-def _turning(audit: Assessment, chain: Chain) -> Iterator[Finding]:
+def _turning(audit: Assessment, chain: ChainModel) -> Iterator[Finding]:
     needs = audit.needs
     limit = max(needs.risk, _NOTABLE_RISK)
     if (log_chance := log_turn_chance(chain, audit.roster, needs.liars, limit)) > math.log(limit):
@@ -259,7 +259,7 @@ def _turning(audit: Assessment, chain: Chain) -> Iterator[Finding]:
         )
 
 
-def _over_the_risk(audit: Assessment, chain: Chain, share: float, *, steered: bool = False) -> str:
+def _over_the_risk(audit: Assessment, chain: ChainModel, share: float, *, steered: bool = False) -> str:
     lying = lying_weight(chain.total, share)
     log_chance = chain.log_steered_finality(lying) if steered else chain.log_split_finality(lying)
     return (
@@ -270,11 +270,11 @@ def _over_the_risk(audit: Assessment, chain: Chain, share: float, *, steered: bo
     )
 
 
-def _holds_to(chain: Chain, risk: float, *, steered: bool = False) -> str:
+def _holds_to(chain: ChainModel, risk: float, *, steered: bool = False) -> str:
     return f"It stays under that with up to {tolerance(chain.tolerated_share(risk, steered=steered))} lying."
 
 
-def _liveness(audit: Assessment, chain: Chain) -> Iterator[Finding]:
+def _liveness(audit: Assessment, chain: ChainModel) -> Iterator[Finding]:
     online = audit.roster.online
     live = chain.at(online)
     has = f"{percent_down(live.online_stake)} of the stake is online"
@@ -314,7 +314,7 @@ def _liveness(audit: Assessment, chain: Chain) -> Iterator[Finding]:
         yield Finding("unhealthy", Severity.WARNING, message, action + "that restarts unhealthy nodes.")
 
 
-def _outage(audit: Assessment, chain: Chain) -> Iterator[Finding]:
+def _outage(audit: Assessment, chain: ChainModel) -> Iterator[Finding]:
     if not audit.outage.weight:
         return
     live = chain.at(audit.online_in_outage)
@@ -329,7 +329,7 @@ def _outage(audit: Assessment, chain: Chain) -> Iterator[Finding]:
         yield Finding("outage-degrades", Severity.WARNING, message, f"{action}Spread the weight more evenly.")
 
 
-def _tie(audit: Assessment, chain: Chain) -> Iterator[Finding]:
+def _tie(audit: Assessment, chain: ChainModel) -> Iterator[Finding]:
     online = audit.online_in_outage
     wait = chain.polls_to_break_tie(online)
     if wait > STALL_POLLS and len(audit.roster.staked) > 1 and chain.at(online).finalizes:
@@ -344,7 +344,7 @@ def _tie(audit: Assessment, chain: Chain) -> Iterator[Finding]:
         )
 
 
-def _concentration(audit: Assessment, chain: Chain) -> Iterator[Finding]:
+def _concentration(audit: Assessment, chain: ChainModel) -> Iterator[Finding]:
     roster = audit.roster
     spare = roster.online - chain.least_online(lambda live: live.finalizes)
     if alone := [one.name for one in roster.by_validator if one.weight > spare]:
@@ -358,7 +358,7 @@ def _concentration(audit: Assessment, chain: Chain) -> Iterator[Finding]:
         yield Finding("single-owner", Severity.WARNING, message, "Move weight to other owners.")
 
 
-def _changes(audit: Assessment, chain: Chain) -> Iterator[Finding]:
+def _changes(audit: Assessment, chain: ChainModel) -> Iterator[Finding]:
     needs = audit.needs
     for change in audit.changes(chain) if audit.what_if else ():
         outage = worst_outage(change.roster.found, needs.survive)

@@ -17,7 +17,7 @@ from snowray.audit.findings.words import (
     tolerance,
 )
 from snowray.audit.model.assessment import Assessment
-from snowray.audit.model.chain import SLOW_FACTOR, STALL_POLLS, Chain
+from snowray.audit.model.chain import SLOW_FACTOR, STALL_POLLS, ChainModel
 from snowray.audit.model.outages import fewest, restart_plan
 from snowray.audit.model.roster import Roster
 from snowray.finality.stakes import lying_weight
@@ -93,7 +93,7 @@ def _parameters(audit: Assessment) -> Section:
     return Section("Effective parameters", blocks)
 
 
-def _liveness(audit: Assessment, first: Chain) -> Section:
+def _liveness(audit: Assessment, first: ChainModel) -> Section:
     roster = audit.roster
     thresholds, speeds = [], []
     for chain in audit.chains:
@@ -123,13 +123,13 @@ def _liveness(audit: Assessment, first: Chain) -> Section:
     )
 
 
-def _while_down(roster: Roster, chain: Chain, group: Outage) -> tuple[str, ...]:
+def _while_down(roster: Roster, chain: ChainModel, group: Outage) -> tuple[str, ...]:
     live = chain.at(roster.online - group.weight)
     share = percent_up(group.weight / roster.total)
     return share, percent_down(live.online_stake), polls(live.expected_polls), condition(live)
 
 
-def _outages(audit: Assessment, chain: Chain) -> Section:
+def _outages(audit: Assessment, chain: ChainModel) -> Section:
     roster = audit.roster
     blocks: list[Block] = [f"For {chain.parameters}."] if len(audit.chains) > 1 else []
     count = fewest(chain, roster)
@@ -154,7 +154,7 @@ def _outages(audit: Assessment, chain: Chain) -> Section:
     return Section("Outages (exact)", blocks)
 
 
-def _restarts(roster: Roster, chain: Chain) -> Section:
+def _restarts(roster: Roster, chain: ChainModel) -> Section:
     plan = restart_plan(chain, roster)
     if not plan.batches:
         return Section("Restart batches", ["No running validator can safely restart now."])
@@ -173,8 +173,8 @@ def _restarts(roster: Roster, chain: Chain) -> Section:
     return Section("Restart batches (exact)", blocks)
 
 
-def _changes(audit: Assessment, first: Chain) -> Section:
-    def row(name: str, roster: Roster, chain: Chain) -> tuple[str, ...]:
+def _changes(audit: Assessment, first: ChainModel) -> Section:
+    def row(name: str, roster: Roster, chain: ChainModel) -> tuple[str, ...]:
         now = chain.at(roster.online)
         without = chain.at(roster.online - sum(one.weight for one in roster.by_validator[:1]))
         halting = f"{fewest(chain, roster).validators_to_halt:,}"

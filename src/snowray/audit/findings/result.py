@@ -13,7 +13,7 @@ from snowray.audit.findings.report import describe, lying_shares
 from snowray.audit.findings.speed import AsyncPace, async_pace
 from snowray.audit.findings.words import probability
 from snowray.audit.model.assessment import Assessment
-from snowray.audit.model.chain import Chain, State
+from snowray.audit.model.chain import ChainModel, State
 from snowray.audit.model.outages import Fewest, fewest, restart_plan
 from snowray.audit.model.timing import Wait
 from snowray.finality.certificate import NoCertificateError, certify
@@ -165,7 +165,7 @@ def _finite(polls: float) -> float:
     return min(polls, sys.float_info.max)
 
 
-def running(chain: Chain, online: int) -> Running:
+def running(chain: ChainModel, online: int) -> Running:
     live = chain.at(online)
     return Running(
         online_stake=live.online_stake,
@@ -178,7 +178,7 @@ def running(chain: Chain, online: int) -> Running:
     )
 
 
-def safety(audit: Assessment, chain: Chain) -> Safety:
+def safety(audit: Assessment, chain: ChainModel) -> Safety:
     def chances(share: float) -> SplitChances:
         lying = lying_weight(chain.total, share)
         even, steered = chain.log_split_finality(lying), chain.log_steered_finality(lying)
@@ -237,7 +237,7 @@ def _config(audit: Assessment, config: Config) -> AuditedConfig:
     )
 
 
-def _outages(audit: Assessment, chain: Chain) -> Outages:
+def _outages(audit: Assessment, chain: ChainModel) -> Outages:
     roster = audit.roster
 
     def during(outage: Outage) -> InOutage:

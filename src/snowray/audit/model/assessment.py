@@ -7,7 +7,7 @@ from functools import cached_property
 
 from snowray.audit.config.effective import Config
 from snowray.audit.model import outages
-from snowray.audit.model.chain import Chain, steering_weight
+from snowray.audit.model.chain import ChainModel, steering_weight
 from snowray.audit.model.roster import Roster
 from snowray.audit.model.timing import Wait, check_round_trip, snowflake_wait
 from snowray.audit.model.tipping import can_be_overturned, log_tipped_finality
@@ -49,22 +49,22 @@ class Needs:
         """The lying share that figures are shown for."""
         return DEFAULT_MAX_FAULTY if self.max_faulty is None else float(self.max_faulty)
 
-    def are_met_by(self, chain: Chain) -> bool:
+    def are_met_by(self, chain: ChainModel) -> bool:
         """Whether the indicator is within the risk, wherever that binds."""
         lying = lying_weight(chain.total, self.liars) if self.steered or self.max_faulty else 0
         return chain.is_within(self.risk, steering_weight(chain.total, lying) if self.steered else lying)
 
-    def forks_easily(self, chain: Chain, roster: Roster) -> bool:
+    def forks_easily(self, chain: ChainModel, roster: Roster) -> bool:
         lying = roster.able_to_lie(self.liars)
         is_likely = chain.log_steered_finality(lying) > math.log(max(self.risk, EASY_FORK))
         return is_likely and can_be_overturned(chain, lying)
 
-    def tips_easily(self, chain: Chain, roster: Roster) -> bool:
+    def tips_easily(self, chain: ChainModel, roster: Roster) -> bool:
         lying = roster.able_to_lie(self.liars)
         is_likely = log_tipped_finality(chain, lying) > math.log(max(self.risk, EASY_TIP))
         return is_likely and can_be_overturned(chain, lying)
 
-    def turns_easily(self, chain: Chain, roster: Roster) -> bool:
+    def turns_easily(self, chain: ChainModel, roster: Roster) -> bool:
         limit = max(self.risk, EASY_TURN)
         return log_turn_chance(chain, roster, self.liars, limit) > math.log(limit)
 
@@ -92,21 +92,21 @@ class Assessment:
     def all_defaults(self) -> bool:
         return all(config.all_defaults and config.valid for config in self.configs)
 
-    def chain_of(self, config: Config) -> Chain | None:
+    def chain_of(self, config: Config) -> ChainModel | None:
         """None if a node would not start with this config, or would not draw its polls by stake."""
-        return Chain.of(config, self.roster.total) if config.valid and config.sybil_protection else None
+        return ChainModel.of(config, self.roster.total) if config.valid and config.sybil_protection else None
 
     @cached_property
-    def chains(self) -> dict[Chain, list[Config]]:
+    def chains(self) -> dict[ChainModel, list[Config]]:
         """Each distinct way in which the valid configs run, in the order given."""
-        chains: dict[Chain, list[Config]] = {}
+        chains: dict[ChainModel, list[Config]] = {}
         for config in self.configs:
             if chain := self.chain_of(config):
                 chains.setdefault(chain, []).append(config)
         return chains
 
     @property
-    def chain(self) -> Chain | None:
+    def chain(self) -> ChainModel | None:
         """The one that outages are planned for: that of the first valid config."""
         return next(iter(self.chains), None)
 
@@ -126,10 +126,10 @@ class Assessment:
     def _other_rosters(self) -> dict[str, Roster]:
         return outages.other_weights(self.roster, self.what_if)
 
-    def changes(self, chain: Chain) -> list[outages.Change]:
+    def changes(self, chain: ChainModel) -> list[outages.WhatIf]:
         """How this chain would run after `what_if`, or after some examples if there is none."""
         others = self._other_rosters.items()
-        return [outages.Change(name, other, replace(chain, total=other.total)) for name, other in others]
+        return [outages.WhatIf(name, other, replace(chain, total=other.total)) for name, other in others]
 
     def wait(self, config: Config, online: int) -> Wait | None:
         """None without a round trip, or if the config has no chain."""
@@ -147,10 +147,10 @@ class Assessment:
             return None
         return certify_async(len(self.roster.staked), self.needs.liars, DEFAULT_BITS)
 
-    def least_evidence(self) -> Chain:
+    def least_evidence(self) -> ChainModel:
         """The chain that is likeliest to finalize at a split. Where that ties, the one with fewest votes."""
 
-        def evidence(chain: Chain) -> tuple[float, int]:
+        def evidence(chain: ChainModel) -> tuple[float, int]:
             votes = chain.parameters.alpha_confidence * chain.parameters.beta
             return -chain.log_split_finality(self.lying), votes
 

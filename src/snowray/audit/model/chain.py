@@ -105,7 +105,7 @@ def log_risk_limit(risk: float) -> float:
 
 
 @dataclass(frozen=True)
-class Chain:
+class ChainModel:
     """`gated` nodes send no poll while less than alphaConfidence/k of the weight is connected."""
 
     parameters: Parameters
@@ -113,7 +113,7 @@ class Chain:
     gated: bool = True
 
     @classmethod
-    def of(cls, config: Config, total: int) -> "Chain":
+    def of(cls, config: Config, total: int) -> "ChainModel":
         parameters = Parameters(*(config.numbers[key] for key in _KEYS))
         if parameters.k > MAX_K or parameters.beta > MAX_BETA:
             raise InputError(f"{config.name}: Snowray takes k up to {MAX_K:,} and beta up to {MAX_BETA:,}")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from snowray.audit.model.chain import Chain, State
+from snowray.audit.model.chain import ChainModel, State
 from snowray.audit.model.roster import Roster
 from snowray.inputs.outages import Outage
 from snowray.inputs.validator_set import Validator
@@ -27,12 +27,12 @@ class RestartPlan:
 
 
 @dataclass(frozen=True)
-class Change:
+class WhatIf:
     """The validators and the chain after a change of weights."""
 
     name: str
     roster: Roster
-    chain: Chain
+    chain: ChainModel
 
 
 def _count_to_lose(groups: Sequence[Outage], spare: int) -> int:
@@ -43,7 +43,7 @@ def _count_to_lose(groups: Sequence[Outage], spare: int) -> int:
     return count
 
 
-def fewest(chain: Chain, roster: Roster) -> Fewest:
+def fewest(chain: ChainModel, roster: Roster) -> Fewest:
     to_halt = roster.online - chain.least_online(lambda live: live.state is not State.HALTED)
     to_stall = roster.online - chain.least_online(lambda live: live.finalizes)
     owners = roster.by_owner
@@ -55,7 +55,7 @@ def fewest(chain: Chain, roster: Roster) -> Fewest:
     )
 
 
-def restart_plan(chain: Chain, roster: Roster) -> RestartPlan:
+def restart_plan(chain: ChainModel, roster: Roster) -> RestartPlan:
     """Batches that leave the chain healthy, not slow, and above the restart threshold.
 
     A validator too heavy for that goes alone, if the chain finalizes without it. It counts itself as

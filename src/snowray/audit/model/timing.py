@@ -6,7 +6,7 @@ All online stake agrees and answers. Bandwidth, queues, disks and building the b
 import math
 from dataclasses import dataclass
 
-from snowray.audit.model.chain import Chain, State
+from snowray.audit.model.chain import ChainModel, State
 from snowray.audit.model.streaks import polls_percentile
 from snowray.errors import InputError
 
@@ -30,7 +30,7 @@ def check_round_trip(round_trip_ms: float | None) -> None:
         )
 
 
-def snowflake_wait(chain: Chain, online: int, polls_at_once: int, round_trip_ms: float) -> Wait:
+def snowflake_wait(chain: ChainModel, online: int, polls_at_once: int, round_trip_ms: float) -> Wait:
     """The block arrives one way, and then `polls_at_once` polls end in each round trip.
 
     No poll waits for a validator that is offline.

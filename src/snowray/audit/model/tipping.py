@@ -7,13 +7,13 @@ validators in every round, so the liars can undo a far more lopsided split, and 
 
 import math
 
-from snowray.audit.model.chain import Chain
+from snowray.audit.model.chain import ChainModel
 from snowray.audit.model.sampling import log_tails
 
 _STEPS = 200
 
 
-def log_tipped_finality(chain: Chain, lying: int) -> float:
+def log_tipped_finality(chain: ChainModel, lying: int) -> float:
     """ln of the chance that beta given polls are good for a block that the liars can still overturn.
 
     An indicator. The honest validators are taken to be many and small.
@@ -24,7 +24,7 @@ def log_tipped_finality(chain: Chain, lying: int) -> float:
     return chain.parameters.beta * chain.log_good_poll(support)
 
 
-def can_be_overturned(chain: Chain, lying: int) -> bool:
+def can_be_overturned(chain: ChainModel, lying: int) -> bool:
     """Whether the weight outside a good poll, with the liars, makes a preference quorum.
 
     It fails to only where the total weight is near k, so that any two quorums share an honest validator.
@@ -32,7 +32,7 @@ def can_be_overturned(chain: Chain, lying: int) -> bool:
     return chain.total - chain.parameters.alpha_confidence + lying >= chain.parameters.alpha_preference
 
 
-def _tipping_weight(chain: Chain, lying: int) -> int:
+def _tipping_weight(chain: ChainModel, lying: int) -> int:
     """The least weight for the other block, the liars' included, from which the honest drift toward it."""
     total, k, quorum = chain.total, chain.parameters.k, chain.parameters.alpha_preference
     tipping = total // 2

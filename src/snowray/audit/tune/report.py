@@ -11,7 +11,7 @@ from snowray.audit.findings.checks import Finding
 from snowray.audit.findings.report import findings_section
 from snowray.audit.findings.words import chance, clipped, condition, duration, polls, polls_on_average
 from snowray.audit.model.assessment import Assessment
-from snowray.audit.model.chain import STALL_POLLS, Chain
+from snowray.audit.model.chain import STALL_POLLS, ChainModel
 from snowray.audit.tune.search import exists
 from snowray.audit.tune.tuning import Tuning
 from snowray.render.content import Block, Code, Report, Section, Severity, Table, Verdict
@@ -100,7 +100,7 @@ def _placement(old: Config, edit: Edit) -> list[str]:
     return ["It goes in <subnetID>.json in each node's subnet-config-dir, and takes effect on a restart."]
 
 
-def _speed(tuning: Tuning, compared: list[tuple[str, Chain]]) -> list[Block]:
+def _speed(tuning: Tuning, compared: list[tuple[str, ChainModel]]) -> list[Block]:
     rows = []
     for name, chain in compared:
         now, then = chain.at(tuning.roster.online), chain.at(tuning.goal.online)
@@ -114,7 +114,7 @@ def _speed(tuning: Tuning, compared: list[tuple[str, Chain]]) -> list[Block]:
     ]
 
 
-def _safety(audit: Assessment, compared: list[tuple[str, Chain]]) -> list[Block]:
+def _safety(audit: Assessment, compared: list[tuple[str, ChainModel]]) -> list[Block]:
     online = audit.online_in_outage
     rows = [
         (

@@ -11,7 +11,7 @@ import numpy as np
 from snowray.audit.model.assessment import EASY_FORK
 from snowray.audit.model.chain import (
     STALL_POLLS,
-    Chain,
+    ChainModel,
     Parameters,
     connected_share,
     health_share,
@@ -103,7 +103,7 @@ def _hard_to_turn(goal: Goal, candidate: Candidate) -> Candidate | None:
     lying = roster.able_to_lie(goal.max_faulty)
 
     def is_within(risk: float, preference: int) -> bool:
-        chain = Chain(replace(given, alpha_preference=preference), goal.total)
+        chain = ChainModel(replace(given, alpha_preference=preference), goal.total)
         if log_turn_chance(chain, roster, goal.max_faulty, risk) > math.log(risk):
             return False
         return log_tipped_finality(chain, lying) <= math.log(max(risk, EASY_FORK))

@@ -17,7 +17,16 @@ from snowray.design.lockstep.kernel import rounds
 from snowray.design.lockstep.kernel import world as kernel
 from snowray.design.lockstep.kernel.chance import binomial_table_size, table_size
 from snowray.design.lockstep.kernel.polls import CASES
-from snowray.design.lockstep.kernel.world import Counts, Lineup, RuleSpec, Run, Tables, Tally, Voters, World
+from snowray.design.lockstep.kernel.world import (
+    Counters,
+    Counts,
+    Lineup,
+    RuleSpec,
+    Run,
+    Tables,
+    Voters,
+    World,
+)
 from snowray.design.lockstep.scenario import Scenario
 from snowray.design.lockstep.specs import rule_spec
 from snowray.finality.parameters import check_count
@@ -89,7 +98,7 @@ def play_trials(
     rows = min(_MAX_TRACE_ROWS, run.warm_up + run.decisions * run.max_rounds) if traced else 0
     worlds = []
     for thread in range(threads):
-        tally = Tally(outcomes, np.zeros(scenario.max_rounds + 1, np.int64), _records(rows, kernel.TRACE))
+        tally = Counters(outcomes, np.zeros(scenario.max_rounds + 1, np.int64), _records(rows, kernel.TRACE))
         worlds.append(_world(lineup, spec, run, tally))
         worlds[-1].now.trial, worlds[-1].now.outcome = trials.start + thread, thread
 
@@ -172,7 +181,7 @@ def _records(count: int, layout: np.dtype[np.void]) -> Any:
     return np.zeros(count, layout).view(np.recarray)
 
 
-def _world(lineup: Lineup, spec: RuleSpec, run: Run, tally: Tally) -> World:
+def _world(lineup: Lineup, spec: RuleSpec, run: Run, tally: Counters) -> World:
     honest, size = lineup.honest, binomial_table_size(spec.k)
     voters = Voters(
         number=np.zeros(honest, np.int32),

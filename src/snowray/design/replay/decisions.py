@@ -21,7 +21,7 @@ Label = str | int | None
 FIRST_DECISIONS = 10
 
 
-class Poll(NamedTuple):
+class RecordedPoll(NamedTuple):
     k: int
     agree: int
     """Draws for the value that the decision first preferred."""
@@ -30,7 +30,7 @@ class Poll(NamedTuple):
 
 
 @dataclass(slots=True)
-class Decision:
+class ReplayedDecision:
     decision: Label
     polls: int = 0
     final_at: int | None = None
@@ -73,7 +73,7 @@ class Replay:
         self,
         rule: type[Rule],
         options: RuleOptions,
-        ended: Callable[[Decision], None],
+        ended: Callable[[ReplayedDecision], None],
         *,
         bound: Bound | None = None,
         delta: float | None = None,
@@ -96,8 +96,8 @@ class Replay:
             raise InputError(f"{rule.__name__} draws k = {self.rule.k}, but these polls have k = {k}")
         self._state = _State(self.rule, Estimator(k, eta=eta))
         self._ended = ended
-        self.current: Decision | None = None
-        self.first: list[Decision] = []
+        self.current: ReplayedDecision | None = None
+        self.first: list[ReplayedDecision] = []
         self.outcomes: Counter[str | None] = Counter()
         self._finals: Counter[int] = Counter()
         self.opposing = 0
@@ -109,13 +109,13 @@ class Replay:
     def polls(self) -> int:
         return self._state.held.polls
 
-    def record(self, poll: Poll) -> Decision | None:
+    def record(self, poll: RecordedPoll) -> ReplayedDecision | None:
         """Take in one poll. Returns the decision if this poll made it final."""
         k, agree, oppose, label = poll
         rule, state, decision = self.rule, self._state, self.current
         if decision is None or label != decision.decision:
             self.close()
-            decision = self.current = Decision(label)
+            decision = self.current = ReplayedDecision(label)
             rule.start(AGREE)
         support = agree if rule.preference == AGREE else oppose
         rule.record_poll({AGREE: agree, OPPOSE: oppose})

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import IO
 
-from snowray.design.replay.decisions import Decision
+from snowray.design.replay.decisions import ReplayedDecision
 from snowray.design.replay.report import final_line
 from snowray.design.replay.watcher import Watcher
 
@@ -22,7 +22,7 @@ class Live(Watcher):
         self._separator = "\n"
         self._status: Callable[[], str] | None = None
 
-    def ended(self, decision: Decision) -> None:
+    def ended(self, decision: ReplayedDecision) -> None:
         if self._spool is None:
             return
         label = decision.decision
@@ -33,7 +33,7 @@ class Live(Watcher):
         )
         self._separator = ",\n"
 
-    def finalized(self, decision: Decision) -> None:
+    def finalized(self, decision: ReplayedDecision) -> None:
         if self._stream:
             self._say(final_line(decision))
 

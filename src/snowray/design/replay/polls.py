@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from snowray.design.replay.decisions import Label, Poll
+from snowray.design.replay.decisions import Label, RecordedPoll
 from snowray.errors import InputError
 from snowray.finality.parameters import MAX_K
 from snowray.inputs.numerals import ambiguity, is_ambiguous, readings
@@ -32,7 +32,9 @@ _Cells = tuple[int, str, str, str, Label]
 """A line number, agree, oppose and k as written, and the decision."""
 
 
-def read_polls(source: str, k: int | None = None, lines: Iterator[str] | None = None) -> Iterator[Poll]:
+def read_polls(
+    source: str, k: int | None = None, lines: Iterator[str] | None = None
+) -> Iterator[RecordedPoll]:
     """At least one poll. `k` is what `--k` says. Pass `lines` if a text is already open."""
     if is_workbook(source):
         return _checked(source, *_table_cells(source, None), k)
@@ -109,7 +111,7 @@ def _count(source: str, line: int, name: str, text: str, mark: str | None) -> in
     raise line_error(source, line, f"{name} must be a whole number of draws, 0 or more, not {quoted(text)}")
 
 
-def _checked(source: str, rows: Iterator[_Cells], mark: str | None, k: int | None) -> Iterator[Poll]:
+def _checked(source: str, rows: Iterator[_Cells], mark: str | None, k: int | None) -> Iterator[RecordedPoll]:
     k_text, k_origin = "", "--k"
     decision: Label = None
     in_hand = ""
@@ -138,7 +140,7 @@ def _checked(source: str, rows: Iterator[_Cells], mark: str | None, k: int | Non
             if len(recent) == REMEMBERED_DECISIONS:
                 older, recent = recent, {}
             decision, in_hand, recent[name] = label, name, line
-        yield Poll(k, agree, oppose, decision)
+        yield RecordedPoll(k, agree, oppose, decision)
 
 
 def _check_new(source: str, line: int, label: str | int, began: int | None) -> None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from snowray.design.replay.decisions import AGREE, OPPOSE, Decision, Label, Reading, Replay
+from snowray.design.replay.decisions import AGREE, OPPOSE, Label, Reading, Replay, ReplayedDecision
 from snowray.finality.rules.ray import Ray
 from snowray.render.content import Report, Section, Severity, Table, Verdict, printable
 from snowray.render.numbers import counted, percent, percent_up, rounds
@@ -17,7 +17,7 @@ def _name(label: Label) -> str:
     return "The decision" if label is None else f"Decision {printable(str(label))}"
 
 
-def final_line(decision: Decision) -> str:
+def final_line(decision: ReplayedDecision) -> str:
     return f"{_name(decision.decision)} is final at its poll {decision.final_at:,}: {decision.outcome}."
 
 

@@ -10,7 +10,7 @@ from snowray.design.baselines import changed_k_notes
 from snowray.design.flags import Flags, rule_options
 from snowray.design.plugins import blaming, load_rule
 from snowray.design.replay import report as shown
-from snowray.design.replay.decisions import Decision, Replay
+from snowray.design.replay.decisions import Replay, ReplayedDecision
 from snowray.design.replay.polls import read_polls
 from snowray.design.replay.watcher import Watcher
 from snowray.finality.certificate import Certificate
@@ -38,7 +38,7 @@ class PollReplay:
     certificate: Certificate | None
     least_k: int | None
     notes: list[str]
-    decisions: list[Decision] = field(repr=False)
+    decisions: list[ReplayedDecision] = field(repr=False)
     _replay: Replay = field(repr=False, compare=False)
     _report: Report = field(repr=False, compare=False)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from snowray.design.replay.decisions import Decision
+from snowray.design.replay.decisions import ReplayedDecision
 
 
 class Watcher:
@@ -16,13 +16,13 @@ class Watcher:
     """Whether Ctrl-C ends the input, and not the program."""
 
     def __init__(self) -> None:
-        self.decisions: list[Decision] = []
+        self.decisions: list[ReplayedDecision] = []
 
-    def ended(self, decision: Decision) -> None:
+    def ended(self, decision: ReplayedDecision) -> None:
         """A decision has no more polls."""
         self.decisions.append(decision)
 
-    def finalized(self, decision: Decision) -> None:
+    def finalized(self, decision: ReplayedDecision) -> None:
         """The latest poll made this decision final."""
 
     def polled(self, status: Callable[[], str]) -> None:

@@ -56,9 +56,9 @@ WAN_DEFAULTS: Settings = {
     "validators": DEFAULT_VALIDATORS,
     "subnet": None,
     **{name: RULE_DEFAULTS[name] for name in OPTION_FLAGS},
-    **{f.name: f.default for f in fields(timed.Scenario)},
+    **{f.name: f.default for f in fields(timed.WanScenario)},
 }
-_WAN_TYPES = _TYPES | get_type_hints(timed.Scenario) | {"faulty_id": _TYPES["faulty_id"]}
+_WAN_TYPES = _TYPES | get_type_hints(timed.WanScenario) | {"faulty_id": _TYPES["faulty_id"]}
 
 
 @dataclass(frozen=True)

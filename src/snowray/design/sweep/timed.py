@@ -16,7 +16,7 @@ from snowray.design.sweep.workers import Workers
 from snowray.design.verdicts import verdict
 from snowray.design.wan.cast import choose_cast
 from snowray.design.wan.charts import COLOURS
-from snowray.design.wan.job import Job
+from snowray.design.wan.job import WanJob
 from snowray.design.wan.processes import processes
 from snowray.design.wan.regions import read_regions, regions_of
 from snowray.design.wan.report import COLUMNS_NOTE, RESULT_COLUMNS, result_cells
@@ -30,7 +30,7 @@ from snowray.render.numbers import counted
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-TimedCell = Cell[Job | None]
+TimedCell = Cell[WanJob | None]
 """A cell that is refused has no job."""
 Played = Sequence[tuple[TimedCell, WanResult]]
 
@@ -45,7 +45,7 @@ def lay_out(plan: Plan) -> list[TimedCell]:
             scenario, found = scenario_from(given), plan.validator_sets[origin]
             options = rule_options(found, among(given, OPTION_FLAGS))
             cast = choose_cast(found, regions_of(scenario, read), scenario, options.max_faulty)
-            job = Job(given["rule"].lower(), options, scenario, cast)
+            job = WanJob(given["rule"].lower(), options, scenario, cast)
             job.check()
         except InputError as error:
             return Cell(settings, None, "", error)
@@ -58,18 +58,18 @@ def lay_out(plan: Plan) -> list[TimedCell]:
     return checked_cells(plan, cell)
 
 
-def _job(job: Job | None) -> Job:
+def _job(job: WanJob | None) -> WanJob:
     if job is None:
         raise RuntimeError("a refused cell is never played")
     return job
 
 
-def play_cell(job: Job | None) -> WanResult:
+def play_cell(job: WanJob | None) -> WanResult:
     return play(_job(job))
 
 
 @contextmanager
-def local_workers(cores: int, jobs: int) -> Iterator[Workers[Job | None, WanResult]]:
+def local_workers(cores: int, jobs: int) -> Iterator[Workers[WanJob | None, WanResult]]:
     with processes(min(cores, jobs)) as submit:
         yield Workers(lambda job: submit(_job(job)), lambda: cores)
 
@@ -122,7 +122,7 @@ def _draw(lines: dict[str, list[tuple[float | str, WanResult]]], axis: str) -> "
 
 
 def sweep_report(
-    plan: Plan, outcomes: Sequence[Outcome[Job | None, WanResult]], resumed: int, files: Sequence[Path]
+    plan: Plan, outcomes: Sequence[Outcome[WanJob | None, WanResult]], resumed: int, files: Sequence[Path]
 ) -> Report:
     played = grid.played_cells(outcomes)
     about = grid.about(plan, len(outcomes), resumed, files)

@@ -11,7 +11,7 @@ from random import Random
 
 from msgspec.structs import replace
 
-from snowray.design.wan.job import SNOWFLAKE, Job
+from snowray.design.wan.job import SNOWFLAKE, WanJob
 from snowray.design.wan.ledger import Library, SharedCrypto
 from snowray.design.wan.network import NEVER, Network, Station
 from snowray.protocol.committee import Committee
@@ -34,7 +34,7 @@ RED, BLUE = 0, 1
 
 
 @dataclass
-class Contest:
+class Rivalry:
     """One height, as the liars see it."""
 
     height: int
@@ -47,12 +47,12 @@ class Contest:
     """The honest stake that names each block."""
 
 
-class Adversary:
+class Liars:
     """The equivocator: it tells each validator that the block which that validator names is final."""
 
     def __init__(
         self,
-        job: Job,
+        job: WanJob,
         committee: Committee,
         network: Network,
         library: Library,
@@ -67,7 +67,7 @@ class Adversary:
         self.honest = Random(f"{job.scenario.seed} camps {trial}").sample(honest, len(honest))
         self.liars = {liar.key: liar for liar in liars}
         self._library = library
-        self._contests: dict[int, Contest] = {}
+        self._contests: dict[int, Rivalry] = {}
         self._subtrees: list[Sequence[bytes]] = []
         self._history = History(0, lambda leaf: self._subtrees[leaf - 1])
         network.tap = self._see
@@ -80,11 +80,11 @@ class Adversary:
         """Of all the stake: how much of it, all honest, is given the red block."""
         return self.job.cast.share(station.place for station in self.honest) / 2
 
-    def claim(self, contest: Contest, asker: Station) -> bytes:
+    def claim(self, contest: Rivalry, asker: Station) -> bytes:
         """The block that the liars name to this validator."""
         return contest.named.get(asker, contest.twins[RED].hash)
 
-    def on_proposal(self, contest: Contest) -> None:
+    def on_proposal(self, contest: Rivalry) -> None:
         """The camps are chosen, and the twins are about to be sent."""
 
     def see_final(self, hashed: Hashed) -> None:
@@ -104,7 +104,7 @@ class Adversary:
             self._forge(proposer, height, parent, RED, leads),
             self._forge(proposer, height, parent, BLUE, leads),
         )
-        self._contests[height] = contest = Contest(height, twins, leads)
+        self._contests[height] = contest = Rivalry(height, twins, leads)
         if leads:
             self.network.at(self.network.now, partial(self._propose, proposer, contest))
 
@@ -132,7 +132,7 @@ class Adversary:
         signature = SharedCrypto(proposer.key, self._library).sign(proposal_text(hashed))
         return hashed._replace(block=replace(unsigned, signature=signature))
 
-    def _propose(self, proposer: Station, contest: Contest) -> None:
+    def _propose(self, proposer: Station, contest: Rivalry) -> None:
         room, camps = self.red_share() * self.committee.total, ([], [])  # type: ignore[var-annotated]
         for station in self.honest:
             stake = self.committee.stakes[station.key]
@@ -150,7 +150,7 @@ class Adversary:
             if contest and contest.named.get(sender) != message.block and sender.key not in self.liars:
                 self._name(contest, sender, message.block)
 
-    def _name(self, contest: Contest, station: Station, block: bytes) -> None:
+    def _name(self, contest: Rivalry, station: Station, block: bytes) -> None:
         stake, support = self.committee.stakes[station.key], contest.support
         if station in contest.named:
             support[contest.named[station]] -= stake
@@ -169,13 +169,13 @@ class Adversary:
                 )
 
 
-class Balancer(Adversary):
+class Balancer(Liars):
     """Keeps the camps even. While one is clearly ahead, it names the other's block to everyone."""
 
     _LEAD = 0.05
     """The lead that it puts up with, as a share of all the stake."""
 
-    def claim(self, contest: Contest, asker: Station) -> bytes:
+    def claim(self, contest: Rivalry, asker: Station) -> bytes:
         red, blue = (twin.hash for twin in contest.twins)
         lead = (contest.support.get(red, 0) - contest.support.get(blue, 0)) / self.committee.total
         if abs(lead) <= self._LEAD:
@@ -184,7 +184,7 @@ class Balancer(Adversary):
 
 
 class _Liar:
-    def __init__(self, adversary: Adversary) -> None:
+    def __init__(self, adversary: Liars) -> None:
         self._adversary = adversary
 
     def step(self, now: int, events: Sequence[Event]) -> Output:

@@ -8,7 +8,7 @@ from random import Random
 from typing import Literal
 
 from snowray.design.wan.regions import Regions
-from snowray.design.wan.scenario import MAX_MS, MAX_VALIDATORS, Scenario, microseconds
+from snowray.design.wan.scenario import MAX_MS, MAX_VALIDATORS, WanScenario, microseconds
 from snowray.errors import InputError
 from snowray.finality.stakes import lying_weight
 from snowray.inputs.outages import Names, is_online
@@ -57,7 +57,7 @@ class Cast:
         return sum(self.stakes[place] for place in places) / sum(self.stakes)
 
 
-def choose_cast(found: ValidatorSet, regions: Regions, scenario: Scenario, max_faulty: float) -> Cast:
+def choose_cast(found: ValidatorSet, regions: Regions, scenario: WanScenario, max_faulty: float) -> Cast:
     """One seed always chooses the same, for every rule and trial."""
     if len(found.validators) > MAX_VALIDATORS:
         raise InputError(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from snowray.design.wan.job import RAY_ASYNC, SNOWFLAKE, Job
+from snowray.design.wan.job import RAY_ASYNC, SNOWFLAKE, WanJob
 from snowray.design.wan.results import WanResult
 from snowray.design.wan.words import duration, size
 from snowray.render.content import printable
@@ -31,7 +31,7 @@ def finality(results: Sequence[WanResult]) -> "Figure":
     return figure
 
 
-def growth(job: Job, timelines: Sequence[Timeline]) -> "Figure":
+def growth(job: WanJob, timelines: Sequence[Timeline]) -> "Figure":
     from snowray.render.figure import new_figure
 
     figure, (plot,) = new_figure(height=3)
@@ -39,7 +39,7 @@ def growth(job: Job, timelines: Sequence[Timeline]) -> "Figure":
     return figure
 
 
-def whole_run(job: Job, results: Sequence[WanResult], timelines: Sequence[Timeline]) -> "Figure":
+def whole_run(job: WanJob, results: Sequence[WanResult], timelines: Sequence[Timeline]) -> "Figure":
     """`finality`, and below it `growth` if there was more than one height."""
     from snowray.render.figure import new_figure
 
@@ -86,7 +86,7 @@ def _draw_results(above: "Axes", below: "Axes", results: Sequence[WanResult]) ->
     below.grid(visible=False, axis="y")
 
 
-def _draw_growth(plot: "Axes", job: Job, timelines: Sequence[Timeline]) -> None:
+def _draw_growth(plot: "Axes", job: WanJob, timelines: Sequence[Timeline]) -> None:
     ends = [fault.end or fault.start for fault in job.cast.faults if job.scenario.heights is None]
     right = 1.05 * max(1, *ends, *(time for timeline in timelines for time in timeline.times[-1:]), 1) / 1e6
     for rule, times in timelines:

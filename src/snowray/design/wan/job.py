@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from snowray.design.wan.cast import Cast
-from snowray.design.wan.scenario import RuleName, Scenario
+from snowray.design.wan.scenario import RuleName, WanScenario
 from snowray.errors import InputError
 from snowray.finality.async_certificate import certify_async
 from snowray.finality.rules.base import RuleOptions
@@ -17,10 +17,10 @@ RAY_ASYNC, SNOWFLAKE = RULES = get_args(RuleName)
 
 
 @dataclass(frozen=True)
-class Job:
+class WanJob:
     rule: str
     options: RuleOptions
-    scenario: Scenario
+    scenario: WanScenario
     cast: Cast
 
     def check(self) -> None:

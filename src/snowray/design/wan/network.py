@@ -11,7 +11,7 @@ from functools import partial
 from heapq import heappop, heappush
 from random import Random
 
-from snowray.design.wan.scenario import Scenario, microseconds
+from snowray.design.wan.scenario import WanScenario, microseconds
 from snowray.design.wan.uplink import Uplink
 from snowray.protocol.host import Arriving, Event, Output, Received, Sends, Stepper, carry_out
 from snowray.protocol.messages import Lane, Message, encode, lane
@@ -39,7 +39,7 @@ class _Calendar(dict[int, Inboxes]):
 
 
 class Network:
-    def __init__(self, scenario: Scenario, delays: Sequence[Sequence[int]], random: Random) -> None:
+    def __init__(self, scenario: WanScenario, delays: Sequence[Sequence[int]], random: Random) -> None:
         self.now = 0
         self.scenario = scenario
         self.delays = delays

@@ -12,17 +12,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from queue import SimpleQueue
 
-from snowray.design.wan.job import Job
+from snowray.design.wan.job import WanJob
 from snowray.design.wan.results import WanResult, play
 from snowray.errors import InputError
 
 
 @contextmanager
-def processes(count: int) -> Iterator[Callable[[Job], Future[WanResult]]]:
+def processes(count: int) -> Iterator[Callable[[WanJob], Future[WanResult]]]:
     """Yields a function that submits a job. Leaving stops whatever is still being played."""
     idle: SimpleQueue[subprocess.Popen[bytes]] = SimpleQueue()
 
-    def play_there(job: Job) -> WanResult:
+    def play_there(job: WanJob) -> WanResult:
         worker = idle.get()
         try:
             pickle.dump(job, worker.stdin)  # type: ignore[arg-type]

@@ -7,7 +7,7 @@ from snowray.design.wan.cast import Fault
 from snowray.protocol.digests import Hashed
 
 
-class Record:
+class TrialRecord:
     """Times are in microseconds. Only honest validators are recorded, by their places."""
 
     def __init__(self, honest: Iterable[int]) -> None:

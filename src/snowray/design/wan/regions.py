@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from snowray.design.wan.scenario import Scenario, microseconds
+from snowray.design.wan.scenario import WanScenario, microseconds
 from snowray.errors import InputError
 from snowray.inputs.numerals import MARKS, ambiguity, is_ambiguous, readings
 from snowray.inputs.table import Column, Row, plain_name, read_sheet
@@ -87,7 +87,7 @@ def _round_trip(source: str, cell: Row, decimal_mark: str | None) -> float:
     return float(digits / 10**places)
 
 
-def regions_of(scenario: Scenario, read: Callable[[str], Regions] = read_regions) -> Regions:
+def regions_of(scenario: WanScenario, read: Callable[[str], Regions] = read_regions) -> Regions:
     if scenario.round_trip is not None:
         return Regions(("",), ((scenario.round_trip,),))
     return WORLD if scenario.regions is None else read(scenario.regions)

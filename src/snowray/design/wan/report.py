@@ -5,7 +5,7 @@ from functools import partial
 
 from snowray.design.verdicts import verdict, worst_first
 from snowray.design.wan import charts, words
-from snowray.design.wan.job import RAY_ASYNC, SNOWFLAKE, Job
+from snowray.design.wan.job import RAY_ASYNC, SNOWFLAKE, WanJob
 from snowray.design.wan.results import WanResult
 from snowray.design.wan.words import duration, size
 from snowray.render.content import Chart, Report, Section, Table
@@ -33,7 +33,7 @@ def result_cells(result: WanResult) -> list[str]:
 
 
 def wan_report(
-    jobs: Sequence[Job],
+    jobs: Sequence[WanJob],
     results: Sequence[WanResult],
     timelines: Sequence[charts.Timeline],
     notes: Sequence[str],

@@ -12,8 +12,8 @@ from typing import Literal
 import msgspec
 
 from snowray.design.wan.cast import Fault
-from snowray.design.wan.job import Job
-from snowray.design.wan.record import Record
+from snowray.design.wan.job import WanJob
+from snowray.design.wan.record import TrialRecord
 from snowray.design.wan.trial import Trial
 from snowray.finality.intervals import exact_interval
 
@@ -22,7 +22,7 @@ _STEPS_A_TRIAL = 1000
 _OBJECTS_A_COLLECTION = 500_000
 
 
-class Recovery(msgspec.Struct, frozen=True, kw_only=True):
+class FaultRecovery(msgspec.Struct, frozen=True, kw_only=True):
     """From the end of a fault until every honest validator has finalized a new block."""
 
     fault: str
@@ -67,7 +67,7 @@ class WanResult(msgspec.Struct, frozen=True, kw_only=True):
     undecided: int
     """Trials that left some honest validator undecided."""
     undecided_interval: tuple[float, float]
-    recoveries: tuple[Recovery, ...]
+    recoveries: tuple[FaultRecovery, ...]
     """One for each outage and partition that has an end."""
     recovery_ms: float | None
     """The longest of their medians. None if there is none, or if one is never."""
@@ -78,9 +78,9 @@ class WanResult(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def play(
-    job: Job,
+    job: WanJob,
     progress: Progress = lambda done, total: None,
-    on_trial: Callable[[Record], None] = lambda record: None,
+    on_trial: Callable[[TrialRecord], None] = lambda record: None,
 ) -> WanResult:
     totals, steps = _Totals(job), job.scenario.trials * _STEPS_A_TRIAL
     for done in range(job.scenario.trials):
@@ -117,7 +117,7 @@ def percentiles(times: Counter[int], never: int, percents: Sequence[int]) -> tup
 
 
 class _Totals:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: WanJob) -> None:
         self._job = job
         self._waits: Counter[int] = Counter()
         self._messages: Counter[int] = Counter()
@@ -128,7 +128,7 @@ class _Totals:
         self._recoveries: dict[Fault, list[int | None]] = {f: [] for f in job.cast.faults if f.end}
         self._begun: set[Fault] = set()
 
-    def add(self, record: Record) -> None:
+    def add(self, record: TrialRecord) -> None:
         self._waits.update(record.waits())
         self._messages.update(dict(enumerate(record.messages)))
         self._bytes.update(dict(enumerate(record.bytes)))
@@ -180,10 +180,10 @@ class _Totals:
             return None
         return round(1e6 * sum(transactions for transactions, _ in finished) / time, 3)
 
-    def _recovery(self, fault: Fault, times: Sequence[int | None]) -> Recovery:
+    def _recovery(self, fault: Fault, times: Sequence[int | None]) -> FaultRecovery:
         recovered = Counter(time for time in times if time is not None)
         median, slowest = percentiles(recovered, times.count(None), (50, 100))
-        return Recovery(
+        return FaultRecovery(
             fault=fault.name,
             stake=self._job.cast.share(fault.places),
             trials=len(times),

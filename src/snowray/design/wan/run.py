@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from snowray.design.flags import SHARED_FLAGS, among, check_flags, rule_options, validator_set
 from snowray.design.wan import charts
 from snowray.design.wan.cast import choose_cast
-from snowray.design.wan.job import RAY_ASYNC, Job
-from snowray.design.wan.record import Record
+from snowray.design.wan.job import RAY_ASYNC, WanJob
+from snowray.design.wan.record import TrialRecord
 from snowray.design.wan.regions import regions_of
 from snowray.design.wan.report import wan_report
 from snowray.design.wan.results import WanResult, play
@@ -32,7 +32,7 @@ class WanSimulation:
     """The number of validators, and the value of each keyword about the network, its faults and the run."""
     seed: int
     notes: list[str]
-    _jobs: Sequence[Job] = field(repr=False, compare=False)
+    _jobs: Sequence[WanJob] = field(repr=False, compare=False)
     _timelines: Sequence[charts.Timeline] = field(repr=False, compare=False)
 
     def figure(self) -> "Figure":
@@ -75,7 +75,7 @@ def wan(
     timelines: dict[str, charts.Timeline] = {}
     for job in jobs:
 
-        def keep_first(record: Record, rule: str = job.rule) -> None:
+        def keep_first(record: TrialRecord, rule: str = job.rule) -> None:
             if rule not in timelines:
                 timelines[rule] = charts.Timeline(rule, record.timeline())
 
@@ -93,7 +93,7 @@ def wan(
 
 def jobs_for(
     validators: ValidatorSource, rule: str | Sequence[str], flags: dict[str, Any]
-) -> tuple[list[Job], list[str]]:
+) -> tuple[list[WanJob], list[str]]:
     """A checked job for each rule, and what to say of the input."""
     refuse_rounds(flags)
     known = (*SHARED_FLAGS, *SCENARIO_FLAGS)
@@ -103,7 +103,7 @@ def jobs_for(
     scenario, found = scenario_from(flags), validator_set(validators, flags)
     options = rule_options(found, among(flags, OPTION_FLAGS))
     cast = choose_cast(found, regions_of(scenario), scenario, options.max_faulty)
-    jobs = [Job(name, options, scenario, cast) for name in rules]
+    jobs = [WanJob(name, options, scenario, cast) for name in rules]
     for job in jobs:
         job.check()
     notes = [f"--{name.replace('_', '-')} is ignored: {why}." for name, why in ignored(jobs).items()]

@@ -23,7 +23,7 @@ MIN_TRANSACTION_BYTES = 8
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scenario:
+class WanScenario:
     """The conditions of a run. Times are in milliseconds.
 
     Parameters

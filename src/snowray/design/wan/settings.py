@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import fields
 
 from snowray.design.flags import RULE_FLAGS, Flags, among
-from snowray.design.wan.job import RAY_ASYNC, SNOWFLAKE, Job
-from snowray.design.wan.scenario import Scenario
+from snowray.design.wan.job import RAY_ASYNC, SNOWFLAKE, WanJob
+from snowray.design.wan.scenario import WanScenario
 from snowray.errors import InputError
 from snowray.finality.parameters import DEFAULT_HORIZON
 from snowray.finality.rules.base import RuleOptions
 from snowray.protocol.committee import CENSUS_LIMIT
 
-SCENARIO_FLAGS = tuple(field.name for field in fields(Scenario))
+SCENARIO_FLAGS = tuple(field.name for field in fields(WanScenario))
 OPTION_FLAGS = tuple(name for name in RULE_FLAGS if name not in ("model", "horizon"))
 LIST_FLAGS = ("faulty_id", "outage", "partition")
 _ONLY_FOR = {
@@ -30,24 +30,24 @@ def refuse_rounds(flags: Flags) -> None:
         raise InputError("horizon counts rounds, and a timed network has none. Use time-limit to end a run")
 
 
-def scenario_from(flags: Flags) -> Scenario:
+def scenario_from(flags: Flags) -> WanScenario:
     given = among(flags, SCENARIO_FLAGS)
     for name in LIST_FLAGS:
         values = given.get(name) or ()
         given[name] = tuple(map(str, [values] if isinstance(values, str | int | float) else values))
     if isinstance(given.get("regions"), os.PathLike):
         given["regions"] = os.fspath(given["regions"])
-    scenario = Scenario(**given)
+    scenario = WanScenario(**given)
     scenario.check()
     return scenario
 
 
-def ignored(jobs: Sequence[Job]) -> dict[str, str]:
+def ignored(jobs: Sequence[WanJob]) -> dict[str, str]:
     """Each changed flag that has no effect on these jobs, with the reason. They differ only in rule."""
     job, rules = jobs[0], [job.rule for job in jobs]
     scenario = job.scenario
     changed = {name for name in OPTION_FLAGS if getattr(job.options, name) != getattr(RuleOptions, name)}
-    changed |= {name for name in SCENARIO_FLAGS if getattr(scenario, name) != getattr(Scenario, name)}
+    changed |= {name for name in SCENARIO_FLAGS if getattr(scenario, name) != getattr(WanScenario, name)}
     reasons = {
         name: f"it is for the rule {rule}"
         for rule in _ONLY_FOR

@@ -11,10 +11,10 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from random import Random
 
-from snowray.design.wan.job import Job
+from snowray.design.wan.job import WanJob
 from snowray.design.wan.ledger import Ledger
 from snowray.design.wan.network import NEVER
-from snowray.design.wan.supply import Supply
+from snowray.design.wan.supply import BaselineSupply
 from snowray.finality.rules.snowflake import Snowflake
 from snowray.protocol.committee import Committee
 from snowray.protocol.gauge import Gauge
@@ -33,7 +33,7 @@ _POLL_AGAIN = 100
 class Baseline:
     """What all of a run's validators have in common."""
 
-    def __init__(self, job: Job, committee: Committee, longest_trip: int) -> None:
+    def __init__(self, job: WanJob, committee: Committee, longest_trip: int) -> None:
         rule = Snowflake.from_options(job.options)
         self.options = job.options
         self.committee = committee
@@ -98,7 +98,7 @@ class SnowflakeValidator:
         self._random = random
         self._linked = dict.fromkeys(linked)
         self._linked_stake = baseline.committee.stake([self._key, *self._linked])
-        self._supply = Supply(baseline.committee, crypto, ledger, random, self._linked, gauge, now)
+        self._supply = BaselineSupply(baseline.committee, crypto, ledger, random, self._linked, gauge, now)
         self._rules: dict[int, Snowflake] = {}
         """For each height above the last final one that it has a block of."""
         self._top = len(ledger.final)

@@ -7,7 +7,7 @@ weak points, so each has a splitter of its own.
 from abc import ABC, abstractmethod
 from functools import partial
 
-from snowray.design.wan.adversaries import BLUE, RED, Adversary, Contest
+from snowray.design.wan.adversaries import BLUE, RED, Liars, Rivalry
 from snowray.design.wan.network import Station
 from snowray.design.wan.scenario import microseconds
 from snowray.finality.async_certificate import HOLD_SHARE
@@ -20,10 +20,10 @@ _TARGETS_SHARE = 0.03
 _LEAST_TARGETS = 3
 
 
-class _Splitter(Adversary, ABC):
+class _Splitter(Liars, ABC):
     margins: tuple[float, ...]
     """By how much red and the liars pass the quorum, for each trial in turn. Red never has less than half."""
-    contest: Contest | None = None
+    contest: Rivalry | None = None
     final: bytes | None = None
     """The first block that an honest validator finalized in that contest."""
 
@@ -32,7 +32,7 @@ class _Splitter(Adversary, ABC):
         """The share of stake that lets a validator finalize."""
 
     @abstractmethod
-    def holds_back(self, contest: Contest, sender: Station, to: Station, message: Message) -> bool:
+    def holds_back(self, contest: Rivalry, sender: Station, to: Station, message: Message) -> bool:
         """Asked only about messages between honest validators."""
 
     def red_share(self) -> float:
@@ -40,7 +40,7 @@ class _Splitter(Adversary, ABC):
         needed = self.quorum() - self.job.cast.share(self.job.cast.faulty)
         return min(max(half, needed + margin), 1.9 * half)
 
-    def on_proposal(self, contest: Contest) -> None:
+    def on_proposal(self, contest: Rivalry) -> None:
         network = self.network
 
         def holds_back(sender: Station, to: Station, message: Message) -> bool:
@@ -56,7 +56,7 @@ class _Splitter(Adversary, ABC):
             self.final = hashed.hash
             self.network.release()
 
-    def _let_go(self, contest: Contest) -> None:
+    def _let_go(self, contest: Rivalry) -> None:
         if contest is self.contest:
             self.network.holds_back = None
             self.network.release()
@@ -74,24 +74,24 @@ class AsyncSplitter(_Splitter):
     def quorum(self) -> float:
         return max(HOLD_SHARE, self.committee.certificate.finalize_share)
 
-    def claim(self, contest: Contest, asker: Station) -> bytes:
+    def claim(self, contest: Rivalry, asker: Station) -> bytes:
         if contest is not self.contest or self.final is None:
             return super().claim(contest, asker)
         return next(twin.hash for twin in contest.twins if twin.hash != self.final)
 
-    def on_proposal(self, contest: Contest) -> None:
+    def on_proposal(self, contest: Rivalry) -> None:
         self._camps = dict(contest.named)
         super().on_proposal(contest)
         self.network.at(self.network.now + 1, partial(self._report_final, contest))
 
-    def holds_back(self, contest: Contest, sender: Station, to: Station, message: Message) -> bool:
+    def holds_back(self, contest: Rivalry, sender: Station, to: Station, message: Message) -> bool:
         if self.final is None:
             return self._camps[sender] != self._camps[to]
         if type(message) is Finals:
             return self.final in message.hashes
         return (type(message) is Reply or type(message) is Advice) and message.block == self.final
 
-    def _report_final(self, contest: Contest) -> None:
+    def _report_final(self, contest: Rivalry) -> None:
         """Tempt each camp to catch up on its own block, which forks if the liars have over max-faulty."""
         sends: Sends = []
         for twin in contest.twins:
@@ -114,17 +114,17 @@ class SnowflakeSplitter(_Splitter):
         rule = Snowflake.from_options(self.job.options)
         return rule.exits[0][0] / rule.k
 
-    def claim(self, contest: Contest, asker: Station) -> bytes:
+    def claim(self, contest: Rivalry, asker: Station) -> bytes:
         aims = contest is self.contest and self.final is None and asker in self._targets
         return contest.twins[RED if aims else BLUE].hash
 
-    def on_proposal(self, contest: Contest) -> None:
+    def on_proposal(self, contest: Rivalry) -> None:
         red = [station for station, block in contest.named.items() if block == contest.twins[RED].hash]
         red.sort(key=lambda station: self.committee.stakes[station.key])
         self._targets = set(red[: max(_LEAST_TARGETS, int(_TARGETS_SHARE * len(red)))])
         super().on_proposal(contest)
 
-    def holds_back(self, contest: Contest, sender: Station, to: Station, message: Message) -> bool:
+    def holds_back(self, contest: Rivalry, sender: Station, to: Station, message: Message) -> bool:
         if type(message) is not Reply or message.height != contest.height:
             return False
         if self.final is None:

@@ -19,7 +19,7 @@ _GOSSIP_EVERY = 1_000_000
 """How often a validator asks a random peer for blocks that it has missed."""
 
 
-class Supply:
+class BaselineSupply:
     def __init__(
         self,
         committee: Committee,

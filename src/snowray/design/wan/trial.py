@@ -8,11 +8,11 @@ from hashlib import sha256
 from itertools import accumulate
 from random import Random
 
-from snowray.design.wan.adversaries import Adversary, Balancer
-from snowray.design.wan.job import SNOWFLAKE, Job
+from snowray.design.wan.adversaries import Balancer, Liars
+from snowray.design.wan.job import SNOWFLAKE, WanJob
 from snowray.design.wan.ledger import Ledger, Library, SharedCrypto
 from snowray.design.wan.network import NEVER, Network, Station
-from snowray.design.wan.record import Record
+from snowray.design.wan.record import TrialRecord
 from snowray.design.wan.scenario import microseconds
 from snowray.design.wan.snowflake import Baseline, SnowflakeValidator
 from snowray.design.wan.splitters import AsyncSplitter, SnowflakeSplitter
@@ -31,7 +31,7 @@ _SETTLING_TRIPS = 20
 _INSTANTS_A_REPORT = 20
 
 
-def committee_for(job: Job, trial: int) -> Committee:
+def committee_for(job: WanJob, trial: int) -> Committee:
     """Liars get the first turn to propose, which is their best chance: we try chains' ids until they do."""
     members = [
         Member.of(sha256(b"validator %d" % place).digest(), stake)
@@ -46,7 +46,7 @@ def committee_for(job: Job, trial: int) -> Committee:
     return committee
 
 
-def usual_trips(job: Job) -> list[int]:
+def usual_trips(job: WanJob) -> list[int]:
     """From each region: the round trip within which three quarters of the stake replies."""
     delays, stakes = job.cast.regions.delays(), job.cast.stakes
     regions = range(len(delays))
@@ -59,14 +59,14 @@ def usual_trips(job: Job) -> list[int]:
     return usual
 
 
-def _adversary_class(job: Job) -> type[Adversary]:
+def _adversary_class(job: WanJob) -> type[Liars]:
     if job.adversary == "splitter":
         return SnowflakeSplitter if job.rule == SNOWFLAKE else AsyncSplitter
-    return Balancer if job.adversary == "balancer" else Adversary
+    return Balancer if job.adversary == "balancer" else Liars
 
 
 class Trial:
-    def __init__(self, job: Job, number: int) -> None:
+    def __init__(self, job: WanJob, number: int) -> None:
         self.job = job
         self.committee = committee = committee_for(job, number)
         self._random = Random(f"{job.scenario.seed} trial {number}")
@@ -83,7 +83,7 @@ class Trial:
         self._offline = absent if job.lies else absent | faulty
         self.honest = [one for one in self._stations if one.place not in faulty and one.place not in absent]
         self._ledgers = {station.place: Ledger(self._library) for station in self.honest}
-        self.record = Record(self._ledgers)
+        self.record = TrialRecord(self._ledgers)
         self._leaders: dict[tuple[int, int], Station] = {}
         self._side_numbers: dict[tuple[bool, ...], int] = {}
         self._deadline = self._finished = 0
@@ -94,7 +94,7 @@ class Trial:
                 job, committee, network, self._library, liars, self.honest, number
             )
 
-    def play(self, progress: Callable[[float], None] = lambda share: None) -> Record:
+    def play(self, progress: Callable[[float], None] = lambda share: None) -> TrialRecord:
         """`progress` is given about the share of the trial that is done."""
         network, record = self.network, self.record
         self._begin()

@@ -1,6 +1,6 @@
 """Times, sizes and conditions as text."""
 
-from snowray.design.wan.job import RAY_ASYNC, Job
+from snowray.design.wan.job import RAY_ASYNC, WanJob
 from snowray.design.wan.results import WanResult
 from snowray.finality.rules.snowflake import Snowflake
 from snowray.render.numbers import counted, percent, up
@@ -21,7 +21,7 @@ def size(count: float) -> str:
     return f"{up(count)} B"
 
 
-def network(job: Job) -> str:
+def network(job: WanJob) -> str:
     scenario, regions = job.scenario, job.cast.regions
     if scenario.round_trip is not None:
         delays = f"round trips of {scenario.round_trip:,g} ms"
@@ -42,7 +42,7 @@ def network(job: Job) -> str:
     )
 
 
-def troubles(job: Job, result: WanResult) -> str:
+def troubles(job: WanJob, result: WanResult) -> str:
     scenario, said = job.scenario, []
     if not result.faulty_stake:
         said.append("No validator is faulty")
@@ -67,7 +67,7 @@ def troubles(job: Job, result: WanResult) -> str:
     return ". ".join(said) + "."
 
 
-def rule(job: Job) -> str:
+def rule(job: WanJob) -> str:
     scenario, options = job.scenario, job.options
     if job.rule == RAY_ASYNC:
         return (

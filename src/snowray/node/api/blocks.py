@@ -11,7 +11,7 @@ from aiohttp import web
 
 from snowray.node.api.requests import HttpError, check_query, json_response, parse_height
 from snowray.node.store import StoreError
-from snowray.node.validator import Validator
+from snowray.node.validator import Node
 
 MAX_STREAMS = 64
 STALL_S = 2.0
@@ -46,7 +46,7 @@ class _Stream:
 
 
 class BlockRoutes:
-    def __init__(self, validator: Validator) -> None:
+    def __init__(self, validator: Node) -> None:
         self._validator = validator
         self._streams: set[_Stream] = set()
         self.routes = [

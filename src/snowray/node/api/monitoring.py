@@ -5,11 +5,11 @@ from aiohttp import web
 from snowray.node.api.requests import json_response
 from snowray.node.home import GENESIS
 from snowray.node.status import health, peers, status, watch_metrics
-from snowray.node.validator import Validator
+from snowray.node.validator import Node
 
 
 class MonitoringRoutes:
-    def __init__(self, validator: Validator) -> None:
+    def __init__(self, validator: Node) -> None:
         self._validator = validator
         self._scrape = watch_metrics(validator)
         self._genesis = (validator.home.path / GENESIS).read_bytes()

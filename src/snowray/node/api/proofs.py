@@ -8,7 +8,7 @@ import msgspec
 from aiohttp import web
 
 from snowray.node.api.requests import HttpError, check_query, parse_height, parse_id, timeout_seconds
-from snowray.node.validator import Validator
+from snowray.node.validator import Node
 from snowray.protocol.host import WantAnchor
 from snowray.protocol.messages import Anchor
 from snowray.protocol.proofs import MAX_PROOF_BYTES, MAX_PROOF_CHANGES, MAX_PROOF_SIGNATURES, Proof
@@ -20,7 +20,7 @@ _TOO_LARGE = "the changes of the set would take this proof over its limits. Ask 
 
 
 class ProofRoutes:
-    def __init__(self, validator: Validator) -> None:
+    def __init__(self, validator: Node) -> None:
         self._validator = validator
         self._prover = Prover(validator.home.charter.committee, validator.home.store)
         self._changes = bytearray()

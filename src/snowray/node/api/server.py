@@ -18,9 +18,9 @@ from snowray.node.api.proofs import ProofRoutes
 from snowray.node.api.requests import HttpError, json_response
 from snowray.node.api.sets import SetRoutes
 from snowray.node.api.transactions import TransactionRoutes
-from snowray.node.config import Config
+from snowray.node.config import HomeConfig
 from snowray.node.store import StoreError
-from snowray.node.validator import Validator
+from snowray.node.validator import Node
 
 BACKLOG = 256
 _IDLE_CLIENT_S = 75
@@ -32,7 +32,7 @@ _http_log.addFilter(
 )
 
 
-def routes(validator: Validator) -> list[web.RouteDef]:
+def routes(validator: Node) -> list[web.RouteDef]:
     return [
         *TransactionRoutes(validator).routes,
         *BlockRoutes(validator).routes,
@@ -46,7 +46,7 @@ def _is_among(given: str, tokens: Iterable[str]) -> bool:
     return given.isascii() and any(hmac.compare_digest(given, token) for token in tokens)
 
 
-def _authorize(config: Config, request: web.BaseRequest) -> None:
+def _authorize(config: HomeConfig, request: web.BaseRequest) -> None:
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
     given = given if scheme.lower() == "bearer" else ""
     if _is_among(given, config.read_tokens):
@@ -61,7 +61,7 @@ def _authorize(config: Config, request: web.BaseRequest) -> None:
 
 
 async def _guard(
-    validator: Validator, handle: Callable[[Any], Awaitable[web.StreamResponse]], request: web.BaseRequest
+    validator: Node, handle: Callable[[Any], Awaitable[web.StreamResponse]], request: web.BaseRequest
 ) -> web.StreamResponse:
     """It wraps aiohttp's router, which would answer `Expect` before any middleware saw the request."""
     try:
@@ -99,7 +99,7 @@ class _Door(asyncio.Protocol):
 
 @asynccontextmanager
 async def serving(
-    validator: Validator, listener: socket.socket, client_limit: Callable[[], int]
+    validator: Node, listener: socket.socket, client_limit: Callable[[], int]
 ) -> AsyncIterator[None]:
     application = web.Application()
     application.add_routes(routes(validator))

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from snowray.errors import InputError
 from snowray.node.api.requests import HttpError, check_query, json_response, read_body, timeout_seconds
 from snowray.node.changes.file import MAX_FILE_BYTES, MAY_STILL_LAND, as_founder, parse_change
-from snowray.node.validator import Validator
+from snowray.node.validator import Node
 from snowray.node.waiters import RefusedError
 from snowray.protocol.messages import Change, Member
 
@@ -18,7 +18,7 @@ MAX_CHANGES = 8
 
 
 class SetRoutes:
-    def __init__(self, validator: Validator) -> None:
+    def __init__(self, validator: Node) -> None:
         self._validator = validator
         self._requests = 0
         self.routes = [web.get("/validators", self._get_set), web.post("/validators", self._post_change)]

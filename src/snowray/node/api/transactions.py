@@ -7,7 +7,7 @@ import msgspec
 from aiohttp import web
 
 from snowray.node.api.requests import HttpError, json_response, parse_id, read_body, wait_seconds
-from snowray.node.validator import Validator
+from snowray.node.validator import Node
 from snowray.node.waiters import Places, RefusedError
 from snowray.protocol.digests import transaction_ids
 from snowray.protocol.messages import MAX_BLOCK_BYTES, MAX_BLOCK_TRANSACTIONS, MAX_TRANSACTION_BYTES
@@ -52,7 +52,7 @@ def _parse_batch(body: bytes) -> list[bytes]:
 
 
 class TransactionRoutes:
-    def __init__(self, validator: Validator) -> None:
+    def __init__(self, validator: Node) -> None:
         self._validator = validator
         self._batches = 0
         self._last_full = (-1, 0.0, 0)

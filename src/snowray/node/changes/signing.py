@@ -11,7 +11,7 @@ from snowray.node.genesis import parse_genesis
 from snowray.node.home import GENESIS, KEY, STORE, check_files, read_file
 from snowray.node.identity import parse_key
 from snowray.node.store import StoreError
-from snowray.node.store.database import VERSION, Tables, connect, version_of
+from snowray.node.store.database import VERSION, StoreTables, connect, version_of
 from snowray.node.store.errors import FAULTS
 from snowray.protocol.committee import Committee, Terms
 from snowray.protocol.digests import change_text
@@ -61,7 +61,7 @@ def _stored_set(directory: Path, genesis: Committee, number: int) -> tuple[Commi
         connection.execute("BEGIN")
         if (
             version_of(connection) == VERSION
-            and (tables := Tables(connection)).state.chain == genesis.terms.chain
+            and (tables := StoreTables(connection)).state.chain == genesis.terms.chain
         ):
             latest = len(heights := tables.changes())
             if 0 < number <= latest and (change := tables.block(heights[number - 1]).change):

@@ -23,7 +23,7 @@ _STEADY_S = 10.0
 _STAGGER_S, _PAUSE_EACH_S = 0.005, 0.02
 
 
-class Outcome(Enum):
+class DialOutcome(Enum):
     ENDED = auto()
     REFUSED = auto()
     """The peer does not know our certificate."""
@@ -42,7 +42,7 @@ class Switchboard(Protocol):
 
     async def converse(
         self, connection: socket.socket, address: Address, *, nameless: bool, invited: bool
-    ) -> tuple[Outcome, bytes]:
+    ) -> tuple[DialOutcome, bytes]:
         """Run a link until it ends. Returns how, and the key that answered, if any did."""
 
     def complain(self, topic: object, text: str) -> None: ...
@@ -97,11 +97,11 @@ class Dialler:
         while True:
             began = time.monotonic()
             await board.unlinked(peer)
-            outcome = Outcome.ENDED
+            outcome = DialOutcome.ENDED
             if time.monotonic() - began < _FIRST_PAUSE_S:
                 outcome, answered = await self._attempt(address, nameless, invited=expected is None)
                 peer = expected or answered
-            refused = outcome is Outcome.REFUSED
+            refused = outcome is DialOutcome.REFUSED
             # A member that refuses a member has missed a change. It may still take blocks from a stranger.
             nameless = refused and not nameless and board.is_member and expected is not None
             longest_s = max(_LAST_PAUSE_S, _PAUSE_EACH_S * len(self._tasks))
@@ -118,12 +118,12 @@ class Dialler:
             await asyncio.sleep(min(seconds, step_s))
             seconds = seconds - step_s if self._board.has_links else 0
 
-    async def _attempt(self, address: Address, nameless: bool, *, invited: bool) -> tuple[Outcome, bytes]:
+    async def _attempt(self, address: Address, nameless: bool, *, invited: bool) -> tuple[DialOutcome, bytes]:
         try:
             async with self._slots, asyncio.timeout(_CONNECT_S):
                 connection = await _connect(address)
         except (OSError, UnicodeError) as error:
             if invited or isinstance(error, socket.gaierror | UnicodeError):
                 self._board.complain(address, f"could not reach {address}: {str(error) or 'no answer'}")
-            return Outcome.ENDED, b""
+            return DialOutcome.ENDED, b""
         return await self._board.converse(connection, address, nameless=nameless, invited=invited)

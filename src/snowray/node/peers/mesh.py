@@ -17,9 +17,9 @@ from collections.abc import Callable, Iterable
 from snowray.node import clock
 from snowray.node.address import Address
 from snowray.node.home import Home
-from snowray.node.peers.dialling import Dialler, Outcome
+from snowray.node.peers.dialling import Dialler, DialOutcome
 from snowray.node.peers.link import Link
-from snowray.node.peers.roster import FOLLOWERS, Roster
+from snowray.node.peers.roster import FOLLOWERS, PeerRoster
 from snowray.node.peers.tls import Contexts, certified_key
 from snowray.protocol import wire
 from snowray.protocol.committee import Committee
@@ -67,7 +67,7 @@ class Mesh:
 
     def __init__(self, home: Home, committee: Committee, events: list[Event], ready: Callable[[], None]):
         self.me = home.key.public_key().public_bytes_raw()
-        self.roster = Roster(home.path, self.me)
+        self.roster = PeerRoster(home.path, self.me)
         self.links: dict[bytes, Link] = {}
         """Those that are up, by key."""
         self._committee = committee
@@ -83,7 +83,7 @@ class Mesh:
         """When each link last brought more of an unfinished block."""
         self._reminder: asyncio.TimerHandle | None = None
         self._invited: set[Link] = set()
-        self._endings: dict[Link, asyncio.Future[Outcome]] = {}
+        self._endings: dict[Link, asyncio.Future[DialOutcome]] = {}
         self._losses: dict[bytes, asyncio.Event] = {}
         self._dialler: Dialler | None = None
         self._complained_at: dict[object, float] = {}
@@ -180,10 +180,10 @@ class Mesh:
 
     async def converse(
         self, connection: socket.socket, address: Address, *, nameless: bool, invited: bool
-    ) -> tuple[Outcome, bytes]:
+    ) -> tuple[DialOutcome, bytes]:
         link = self._open(connection, self._contexts.nameless if nameless else self._contexts.client, address)
         if link is None:
-            return Outcome.ENDED, b""
+            return DialOutcome.ENDED, b""
         link.nameless = nameless
         if invited:
             self._invited.add(link)
@@ -328,9 +328,9 @@ class Mesh:
                 self.complain(topic, f"dropped the link to {name}: {reason}")
             else:
                 self.complain(topic, f"refused a connection with {link.remote}: {reason}")
-        self._drop(link, Outcome.REFUSED if refused else Outcome.ENDED)
+        self._drop(link, DialOutcome.REFUSED if refused else DialOutcome.ENDED)
 
-    def _drop(self, link: Link, outcome: Outcome = Outcome.ENDED) -> None:
+    def _drop(self, link: Link, outcome: DialOutcome = DialOutcome.ENDED) -> None:
         if link.closed:
             return
         self._selector.unregister(link.socket)

@@ -40,7 +40,7 @@ def _contacts(committee: Committee, role: Role) -> dict[bytes, Contact]:
     return found
 
 
-class Roster:
+class PeerRoster:
     """Each method that can change `contacts` returns whether it did."""
 
     def __init__(self, directory: Path, me: bytes) -> None:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snowray.node.store.database import DATABASE, Tables, connect, version_of
+from snowray.node.store.database import DATABASE, StoreTables, connect, version_of
 from snowray.node.store.errors import DamagedError, DamagedIndexError
 from snowray.node.store.index import INDEX, MERGE_STEP, PLACE_BITS, belongs, fingerprints, run_files
 from snowray.node.store.migration import old_blocks, old_hold
-from snowray.node.store.runs import Run, Words
+from snowray.node.store.runs import IndexRun, Words
 from snowray.protocol.committee import Committee
 from snowray.protocol.digests import Hashed, hash_block, proposal_text
 from snowray.protocol.merkle import History
@@ -36,7 +36,7 @@ def check_database(path: Path, genesis: Committee) -> Summary:
             raise DamagedError(" ".join(verdict.split()))
         if version_of(connection) == 1:
             return _check_old(connection, genesis)
-        return _check_tables(Tables(connection), genesis)
+        return _check_tables(StoreTables(connection), genesis)
 
 
 def _check_old(connection: sqlite3.Connection, genesis: Committee) -> Summary:
@@ -47,7 +47,7 @@ def _check_old(connection: sqlite3.Connection, genesis: Committee) -> Summary:
     return Summary(1, height, transactions)
 
 
-def _check_tables(tables: Tables, genesis: Committee) -> Summary:
+def _check_tables(tables: StoreTables, genesis: Committee) -> Summary:
     committee, changes, transactions, pruned = genesis, [], 0, 0
     for block, _, ids, _ in _linked_blocks(tables, genesis.terms.chain):
         transactions, pruned = transactions + len(ids), pruned + bool(block.pruned_ids)
@@ -64,7 +64,7 @@ def _check_tables(tables: Tables, genesis: Committee) -> Summary:
     return Summary(2, tables.state.height, transactions, pruned, committee.number, tables.state.recovering)
 
 
-def _linked_blocks(tables: Tables, chain: bytes) -> Iterator[Hashed]:
+def _linked_blocks(tables: StoreTables, chain: bytes) -> Iterator[Hashed]:
     history, parent = History(0, lambda height: tables.final(height).subtrees), chain
     for height in range(1, tables.state.height + 1):
         row, hashed = tables.final(height), hash_block(chain, tables.block(height))
@@ -84,7 +84,7 @@ def _linked_blocks(tables: Tables, chain: bytes) -> Iterator[Hashed]:
         raise DamagedError("the last block is not the one that was saved last")
 
 
-def _check_seal(tables: Tables, committee: Committee) -> None:
+def _check_seal(tables: StoreTables, committee: Committee) -> None:
     seal = tables.seal(committee.number)
     if seal is None:
         return
@@ -100,7 +100,7 @@ def check_index(directory: Path) -> None:
         # The runs were opened first, so none is ahead of this view of the blocks.
         connection = stack.enter_context(closing(connect(directory / DATABASE, "ro")))
         connection.execute("BEGIN")
-        tables = Tables(connection)
+        tables = StoreTables(connection)
         for run in runs:
             if not belongs(run, tables):
                 raise DamagedIndexError(f"{INDEX}/{run.path.name} was made from another store")
@@ -112,11 +112,11 @@ def check_index(directory: Path) -> None:
                 raise DamagedIndexError(f"{INDEX}/{run.path.name} does not match the blocks")
 
 
-def _open_runs(directory: Path, stack: ExitStack) -> list[Run]:
+def _open_runs(directory: Path, stack: ExitStack) -> list[IndexRun]:
     runs = []
     for path in run_files(directory):
         try:
-            runs.append(stack.enter_context(closing(Run(path))))
+            runs.append(stack.enter_context(closing(IndexRun(path))))
         except FileNotFoundError:
             # A running node has just merged it into another, from the same blocks.
             continue

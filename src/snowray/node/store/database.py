@@ -54,7 +54,7 @@ class FinalRow(Record, frozen=True):
     subtrees: Sequence[bytes]
 
 
-class State(Record, frozen=True):
+class StoreState(Record, frozen=True):
     key: bytes
     chain: bytes | None
     """None until the first start, if the key was made before the genesis."""
@@ -79,7 +79,7 @@ class Owner(NamedTuple):
     chain: bytes | None
 
 
-_read_state = msgspec.msgpack.Decoder(State).decode
+_read_state = msgspec.msgpack.Decoder(StoreState).decode
 _read_final = msgspec.msgpack.Decoder(FinalRow).decode
 _read_head = msgspec.msgpack.Decoder(Block).decode
 _read_payload = msgspec.msgpack.Decoder(tuple[bytes, ...]).decode
@@ -115,10 +115,10 @@ def empty_log(connection: sqlite3.Connection) -> None:
         raise StoreError("another program has it open, so its log cannot be synced. Let that one finish")
 
 
-class Tables:
+class StoreTables:
     """Reads and writes of rows. The caller begins and commits transactions."""
 
-    def __init__(self, connection: sqlite3.Connection, state: State | None = None) -> None:
+    def __init__(self, connection: sqlite3.Connection, state: StoreState | None = None) -> None:
         self.connection = connection
         self._run = connection.execute
         self.state = state or _read_state(
@@ -268,12 +268,12 @@ class Tables:
 
 
 @contextmanager
-def drafted(path: Path, owner: Owner, *, recovering: bool = False) -> Iterator[Tables]:
+def drafted(path: Path, owner: Owner, *, recovering: bool = False) -> Iterator[StoreTables]:
     """A new database to fill. It has no journal meanwhile, so `path` must be a name that no node opens."""
     path.unlink(missing_ok=True)
     with closing(connect(path, "rwc")) as connection:
         connection.executescript(_SCHEMA)
-        tables = Tables(connection, State(*owner, secrets.token_bytes(32), recovering=recovering))
+        tables = StoreTables(connection, StoreState(*owner, secrets.token_bytes(32), recovering=recovering))
         yield tables
         tables.update()
         connection.commit()

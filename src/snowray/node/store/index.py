@@ -18,9 +18,9 @@ from typing import NamedTuple
 import numpy as np
 
 from snowray.node import disk
-from snowray.node.store.database import Tables
+from snowray.node.store.database import StoreTables
 from snowray.node.store.errors import DamagedError, DamagedIndexError
-from snowray.node.store.runs import Entries, Probes, Run, RunWriter, Span, Words, filter_bits, merged
+from snowray.node.store.runs import Entries, IndexRun, Probes, RunWriter, Span, Words, filter_bits, merged
 
 INDEX = "index"
 RECENT_IDS, RECENT_BLOCKS = 2**15, 2**10
@@ -39,7 +39,7 @@ def fingerprints(secret: bytes, ids: bytes) -> Words:
     return prints
 
 
-def stamp(tables: Tables, last: int) -> bytes:
+def stamp(tables: StoreTables, last: int) -> bytes:
     return sha256(tables.state.secret + tables.final(last).contents.hash).digest()
 
 
@@ -57,7 +57,7 @@ def run_files(directory: Path) -> list[Path]:
     return paths
 
 
-def belongs(run: Run, tables: Tables) -> bool:
+def belongs(run: IndexRun, tables: StoreTables) -> bool:
     span = run.span
     return (
         span.name == run.path.name
@@ -67,17 +67,17 @@ def belongs(run: Run, tables: Tables) -> bool:
 
 
 class _Merge(NamedTuple):
-    runs: list[Run]
+    runs: list[IndexRun]
     entries: Iterator[Entries]
     writer: RunWriter
 
 
 class Index:
-    def __init__(self, directory: Path, tables: Tables) -> None:
+    def __init__(self, directory: Path, tables: StoreTables) -> None:
         self._directory = directory
         self._tables = tables
         self._factors = [word | 1 for word in _words(tables.state.secret)]
-        self._runs: list[Run] = []
+        self._runs: list[IndexRun] = []
         self._merges: list[_Merge] = []
         self._recent: dict[bytes, int] = {}
         self._height = self._owed = 0
@@ -89,7 +89,7 @@ class Index:
             disk.sync(self._directory.parent)
         with suppress(DamagedIndexError):
             for path in run_files(self._directory):
-                self._runs.append(Run(path))
+                self._runs.append(IndexRun(path))
                 if not belongs(self._runs[-1], self._tables):
                     self._runs.pop().close()
                     break
@@ -151,7 +151,7 @@ class Index:
                     self._check_collision(id, there, height)
         return found
 
-    def _many(self, ids: Sequence[bytes]) -> Iterator[tuple[bytes, Run, int]]:
+    def _many(self, ids: Sequence[bytes]) -> Iterator[tuple[bytes, IndexRun, int]]:
         """Each id with each run whose filter it passes, and its fingerprint."""
         if set(map(len, ids)) != {32}:
             ids = [id for id in ids if len(id) == 32]
@@ -160,7 +160,7 @@ class Index:
             for place in run.candidates(probes):
                 yield ids[place], run, probes.prints.item(place)
 
-    def _few(self, ids: Sequence[bytes]) -> Iterator[tuple[bytes, Run, int]]:
+    def _few(self, ids: Sequence[bytes]) -> Iterator[tuple[bytes, IndexRun, int]]:
         """The same in plain Python, which for a few ids is many times faster."""
         for id in ids:
             if len(id) == 32:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 from snowray.node import disk
-from snowray.node.store.database import DATABASE, PAGE_BYTES, Tables, connect, empty_log
+from snowray.node.store.database import DATABASE, PAGE_BYTES, StoreTables, connect, empty_log
 from snowray.node.store.errors import FAULTS, DamagedError, DamagedIndexError, StoreError, store_error
 from snowray.node.store.index import INDEX, Index
 from snowray.node.store.mark import MarkWriter
@@ -69,7 +69,7 @@ class Store:
             # A process killed between a write and its sync leaves a hold that can be read and still be lost.
             empty_log(self._connection)
             disk.sync(directory)
-            self._tables = Tables(self._connection)
+            self._tables = StoreTables(self._connection)
             self._changes = self._tables.changes()
             self._mark = stack.enter_context(closing(MarkWriter(directory)))
             self._mark.write(self._tables.state.saves, self._tables.state.height)
@@ -172,11 +172,6 @@ class Store:
 
     def _spare_pages(self) -> int:
         return int(self._connection.execute("PRAGMA freelist_count").fetchone()[0])
-
-    @_guarded
-    def pruned_height(self) -> int:
-        """The last height that `prune` has reached. A later block is pruned only if it was fetched so."""
-        return self._tables.state.pruned
 
     @_guarded
     def tip(self) -> tuple[int, bytes]:

@@ -19,7 +19,7 @@ _FORM = struct.Struct(">8sQQ?")
 _MAGIC = b"snowmrk2"
 
 
-class Mark(NamedTuple):
+class SaveMark(NamedTuple):
     saves: int = 0
     height: int = 0
     stale: bool = False
@@ -30,24 +30,24 @@ class Mark(NamedTuple):
         return body + zlib.crc32(body).to_bytes(4)
 
 
-def read_mark(directory: Path) -> Mark | None:
+def read_mark(directory: Path) -> SaveMark | None:
     try:
         with (directory / MARK).open("rb") as file:
             content = file.read(_FORM.size + 5)
     except FileNotFoundError:
         return None
     if len(content) == _FORM.size + 4:
-        mark = Mark(*_FORM.unpack_from(content)[1:])
+        mark = SaveMark(*_FORM.unpack_from(content)[1:])
         if mark.encode() == content:
             return mark
     raise DamagedError(f"{MARK} fails its checksum")
 
 
-def write_mark(directory: Path, mark: Mark) -> None:
+def write_mark(directory: Path, mark: SaveMark) -> None:
     write_whole(directory / MARK, mark.encode())
 
 
-def check_mark(mark: Mark | None, saves: int, height: int) -> None:
+def check_mark(mark: SaveMark | None, saves: int, height: int) -> None:
     """Refuse a database, with this many saves, that may have forgotten one."""
     if mark is None:
         raise DamagedError(f"{MARK} is missing, so nothing shows that the store is up to date")
@@ -65,7 +65,7 @@ class MarkWriter:
         self._descriptor = os.open(directory / MARK, os.O_WRONLY)
 
     def write(self, saves: int, height: int) -> None:
-        os.pwrite(self._descriptor, Mark(saves, height).encode(), 0)
+        os.pwrite(self._descriptor, SaveMark(saves, height).encode(), 0)
 
     def sync(self) -> None:
         os.fsync(self._descriptor)

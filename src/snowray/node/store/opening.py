@@ -16,7 +16,7 @@ from snowray.node.store.database import (
     SHARED,
     VERSION,
     Owner,
-    Tables,
+    StoreTables,
     connect,
     drafted,
     version_of,
@@ -25,14 +25,14 @@ from snowray.node.store.errors import FAULTS, DamagedError, DamagedIndexError, S
 from snowray.node.store.index import INDEX
 from snowray.node.store.live import Store
 from snowray.node.store.log_damage import check_log
-from snowray.node.store.mark import Mark, check_mark, read_mark, write_mark
+from snowray.node.store.mark import SaveMark, check_mark, read_mark, write_mark
 from snowray.node.store.migration import DRAFT, migrate, old_owner
 from snowray.protocol.committee import Committee
 
 _log = logging.getLogger(__name__)
 
 
-class Found(NamedTuple):
+class Inspection(NamedTuple):
     version: int
     owner: Owner
     saves: int
@@ -45,10 +45,10 @@ def create_store(directory: Path, owner: Owner, *, recovering: bool = False) -> 
         pass
     (directory / DRAFT).replace(directory / DATABASE)
     disk.sync(directory)
-    write_mark(directory, Mark())
+    write_mark(directory, SaveMark())
 
 
-def inspect(directory: Path) -> Found:
+def inspect(directory: Path) -> Inspection:
     """Read whose store it is, and check its newest records. It changes nothing."""
     path = directory / DATABASE
     if not path.is_file():
@@ -67,21 +67,21 @@ def inspect(directory: Path) -> Found:
             )
         if version == 1:
             (height,) = connection.execute("SELECT coalesce(max(height), 0) FROM blocks").fetchone()
-            return Found(version, old_owner(connection), 0, height)
+            return Inspection(version, old_owner(connection), 0, height)
         if version != VERSION:
             raise DamagedError("it is not a snowray store")
-        tables = Tables(connection)
+        tables = StoreTables(connection)
         state = tables.state
         tables.undecided()
         if state.height:
             tables.block(state.height)
-        return Found(version, Owner(state.key, state.chain), state.saves, state.height)
+        return Inspection(version, Owner(state.key, state.chain), state.saves, state.height)
 
 
 def _has_counted_saves(directory: Path) -> bool:
     """Whether the mark would show a loss. A migration that failed leaves one that has counted nothing."""
     with suppress(DamagedError):
-        return bool((read_mark(directory) or Mark()).saves)
+        return bool((read_mark(directory) or SaveMark()).saves)
     return False
 
 
@@ -93,7 +93,7 @@ def is_tied(directory: Path, chain: bytes) -> bool:
         return False
 
 
-def check_owner(directory: Path, found: Found, owner: Owner) -> None:
+def check_owner(directory: Path, found: Inspection, owner: Owner) -> None:
     if found.owner.chain not in (None, owner.chain):
         raise InputError(f"{directory / DATABASE} belongs to another genesis than the genesis.json beside it")
     if found.owner.key != owner.key:
@@ -102,7 +102,7 @@ def check_owner(directory: Path, found: Found, owner: Owner) -> None:
         )
 
 
-def check_current(found: Found, mark: Mark | None) -> None:
+def check_current(found: Inspection, mark: SaveMark | None) -> None:
     """Version 1 had no mark. If it has one with saves, an old copy has replaced the upgraded store."""
     if found.version != 1 or mark is not None:
         check_mark(mark, found.saves, found.height)
@@ -144,7 +144,7 @@ def _prepare(directory: Path, owner: Owner, genesis: Committee) -> None:
     check_current(found, mark)
     if found.version == 1:
         _log.info("upgrading %s, with %d blocks, to format %d", directory / DATABASE, found.height, VERSION)
-        write_mark(directory, Mark())
+        write_mark(directory, SaveMark())
         migrate(directory, genesis)
     elif found.owner.chain is None:
         _update(directory, chain=owner.chain)
@@ -153,7 +153,7 @@ def _prepare(directory: Path, owner: Owner, genesis: Committee) -> None:
 def _update(directory: Path, **fields: object) -> None:
     with closing(connect(directory / DATABASE, "rw")) as connection:
         connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; BEGIN IMMEDIATE;")
-        Tables(connection).update(**fields)
+        StoreTables(connection).update(**fields)
         connection.execute("COMMIT")
 
 
@@ -164,7 +164,7 @@ def _begin_recovery(directory: Path, owner: Owner, genesis: Committee) -> None:
         check_owner(directory, found, owner)
         behind = _is_behind(directory, found)
         # From here on, a crash leaves a directory that opens only for recovery.
-        write_mark(directory, Mark(stale=True))
+        write_mark(directory, SaveMark(stale=True))
         check_database(directory / DATABASE, genesis)
         if behind:
             _copy_log_aside(directory)
@@ -174,7 +174,7 @@ def _begin_recovery(directory: Path, owner: Owner, genesis: Committee) -> None:
     except (StoreError, *FAULTS) as error:
         if not isinstance(store_error(error), DamagedError):
             raise
-        write_mark(directory, Mark(stale=True))
+        write_mark(directory, SaveMark(stale=True))
         _set_aside(directory, error)
         create_store(directory, owner, recovering=True)
         return
@@ -183,10 +183,10 @@ def _begin_recovery(directory: Path, owner: Owner, genesis: Committee) -> None:
     except DamagedIndexError:
         for path in (directory / INDEX).glob("*.run"):
             path.unlink()
-    write_mark(directory, Mark())
+    write_mark(directory, SaveMark())
 
 
-def _is_behind(directory: Path, found: Found) -> bool:
+def _is_behind(directory: Path, found: Inspection) -> bool:
     try:
         check_current(found, read_mark(directory))
     except DamagedError:

@@ -97,7 +97,7 @@ def _seed(span: Span) -> int:
     return zlib.crc32(span.stamp + span.name.encode())
 
 
-class Run:
+class IndexRun:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._descriptor = os.open(path, os.O_RDONLY)
@@ -229,7 +229,7 @@ class RunWriter:
         os.fsync(self._file.fileno())
         self._unsynced = 0
 
-    def finish(self) -> Run:
+    def finish(self) -> IndexRun:
         span = self._span
         if self._added != span.size:
             raise DamagedIndexError(f"{span.name} would have {self._added:,} of its {span.size:,} entries")
@@ -243,14 +243,14 @@ class RunWriter:
         self._filter = self._filter[:0].copy()
         self._draft.replace(self._path)
         disk.sync(self._path.parent)
-        return Run(self._path)
+        return IndexRun(self._path)
 
     def abandon(self) -> None:
         self._draft.unlink(missing_ok=True)
         self._file.close()
 
 
-def merged(runs: list[Run], size: int) -> Iterator[Entries]:
+def merged(runs: list[IndexRun], size: int) -> Iterator[Entries]:
     """The entries of several runs in order, about `size` at a time."""
     total = sum(run.span.size for run in runs) + 1
     sources = [run.entries(size * run.span.size // total) for run in runs]

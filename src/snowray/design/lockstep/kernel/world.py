@@ -102,7 +102,7 @@ class Tables(NamedTuple):
     pending: Ints
 
 
-class Tally(NamedTuple):
+class Counters(NamedTuple):
     outcomes: NDArray[np.uint8]
     """By trial, from the run's first."""
     rounds: Counts
@@ -117,7 +117,7 @@ class World(NamedTuple):
     run: Run
     voters: Voters
     tables: Tables
-    tally: Tally
+    tally: Counters
     now: Any
     """One record of `NOW`."""
 
@@ -132,7 +132,7 @@ NOW = np.dtype(
         )
     ]
 )
-"""Decision 0 is the warm-up. `outcome` is the trial's place in `Tally.outcomes`. Stakes are honest ones."""
+"""Decision 0 is the warm-up. `outcome` is the trial's row of `Counters.outcomes`. Stakes are honest ones."""
 
 TRACE = np.dtype(
     [(name, np.int64) for name in ("decision", "round", "red", "final_red", "final_blue", "agree", "against")]
