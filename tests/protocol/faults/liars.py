@@ -73,7 +73,7 @@ class Liars:
         for node in self._world.running():
             ballot = node.ballot
             if ballot.height == number and ballot.block is not None:
-                stake[ballot.block] += seats.stakes[node.key] * (seats.total if ballot.hold else 1)
+                stake[ballot.block] += seats.stakes[node.key] * (seats.total if ballot.record else 1)
         return max(stake, key=stake.get, default=None)
 
     def _deceive(self, liar, sender, message):
