@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import snowray as library
+from snowray.design.wan import demo
 from snowray.render.numbers import down, up
 from tests.cli.released.surface import RELEASED, paths
 
@@ -159,8 +160,13 @@ def test_demo(typed):
     assert re.match(
         r"ray-async beside Snowflake.*1,000 validators, 50 ms round trips +1\d\d ms +275 ms", ran.out, re.S
     )
-    assert re.search(r"ray +139 +3 +\d+ +\d+", ran.out)
     assert "<svg" in Path("demo.svg").read_text(encoding="utf-8")
+
+
+def test_the_demo_still_compares_the_rules_in_lock_step(typed, monkeypatch):
+    monkeypatch.setattr(demo, "_NETWORKS", {"Five validators": (5, {})})
+    assert re.search(r"ray +139 +3 +\d+ +\d+", typed("demo --lock-step").out)
+    assert set(RELEASED["fields"]["demo"]) <= paths(typed("demo --json").json)
 
 
 def test_reproduce_reaches_the_verdicts_in_the_docs(typed):

@@ -32,8 +32,8 @@ def test_every_flag_is_still_there(command):
     assert set(RELEASED["flags"][command]) - set(surface.flags(command)) == set()
 
 
-# `reproduce` is slow, so the one test that runs it checks its fields too.
-@pytest.mark.parametrize("line", [line for line in RELEASED["fields"] if line != "reproduce"])
+# `demo` and `reproduce` are slow, so the tests that run them check their fields too.
+@pytest.mark.parametrize("line", [line for line in RELEASED["fields"] if line not in ("demo", "reproduce")])
 def test_every_json_field_is_still_there(line):
     assert set(RELEASED["fields"][line]) - surface.paths(surface.printed(line)) == set()
 
