@@ -161,7 +161,7 @@ def test_the_summary_prints_its_conditions_and_writes_a_plot_and_a_page(wan, tmp
 
 def test_a_stall_can_be_drawn(tmp_path):
     found = run_wan(validators=10, faulty=0.4, time_limit=1000)
-    assert "stalled" in found.report().answer
+    assert "left most validators undecided" in found.report().answer
     assert found.figure().axes[0].get_legend().texts[0].get_text() == "ray-async: median undecided"
 
 
