@@ -18,7 +18,7 @@ LIKELY_SEEDS = {
     "forget_a_hold_on_restart": 21,
     "let_a_doubter_follow_the_guide": 11,
     "take_a_reply_from_before_a_restart": 45,
-    "leave_a_bad_sample_out_of_a_run": 84,
+    "leave_a_bad_sample_out_of_a_run": 170,
     "hold_again_on_polls_from_before_the_doubt": 11,
     "advise_a_block_that_it_lacks": 33,
     "answer_the_question_of_height_while_recovering": 16,
