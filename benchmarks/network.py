@@ -230,9 +230,10 @@ def wan(options):
             real = asyncio.run(from_proposal(system, options.requests // 4))
         say(name, f"median {real:.0f} ms from the proposal")
         network = {"validators": count, "round_trip": 50, "sampling": sampled, "heights": 20}
-        messages = simulated(**network).results[0].messages
-        for handle in (0, round(cpu_ms / count / messages, 2)):
-            model = simulated(**network, handle=handle).results[0].median_ms
+        default = simulated(**network).results[0]
+        measured = round(cpu_ms / count / default.messages, 2)
+        slowed = simulated(**network, handle=measured).results[0]
+        for handle, model in ((0, default.median_ms), (measured, slowed.median_ms)):
             say(
                 f"wan, with --handle {handle}", f"median {model:.0f} ms, which is {model / real - 1:+.0%} off"
             )
