@@ -16,10 +16,10 @@ from pathlib import Path
 
 from snowray.node.founding import equal_stakes, found_local
 from snowray.node.home import Home, open_home
-from snowray.protocol.digests import Hashed, hash_block
-from snowray.protocol.merkle import History
-from snowray.protocol.messages import Block
+from snowray.protocol.chain.digests import Hashed, hash_block
+from snowray.protocol.chain.merkle import History
 from snowray.protocol.storage import Final, Save, Undecided
+from snowray.protocol.wire.messages import Block
 
 BATCH, TRANSACTION_BYTES = 500, 100
 MOST_MEMORY_GROWTH, MOST_START_GROWTH = 1.5, 3

@@ -14,7 +14,7 @@ from pathlib import Path
 from measure import measure
 
 from snowray.design.wan.words import duration
-from snowray.protocol.messages import Reply, Stance, decode, encode
+from snowray.protocol.wire.messages import Reply, Stance, decode, encode
 from snowray.render.numbers import down, up
 
 MAINNET_STAKES = Path(__file__).parents[2] / "shared/data/stakes/avalanche-mainnet-2026-05-02.json"

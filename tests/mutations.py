@@ -45,12 +45,15 @@ MUTATIONS = [
     ),
     Mutation(
         "accepting any signature",
-        "protocol/signing.py",
+        "protocol/chain/signing.py",
         "except InvalidSignature:\n        return False",
         "except InvalidSignature:\n        return True",
     ),
     Mutation(
-        "no check of a block's size", "protocol/chain.py", "payload_bytes(block) <= MAX_BLOCK_BYTES", "True"
+        "no check of a block's size",
+        "protocol/chain/chain.py",
+        "payload_bytes(block) <= MAX_BLOCK_BYTES",
+        "True",
     ),
 ]
 

@@ -7,16 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from snowray import InputError, certify
-from snowray.finality.async_certificate import (
-    EARLY_HOLD_THRESHOLD,
-    HOLD_SHARE,
-    LET_GO_SHARE,
-    MAX_RUN_DRAWS,
-    certify_async,
-    draws_needed,
-    draws_to_pass,
-)
+from snowray.finality.async_certificate import EARLY_HOLD_THRESHOLD, HOLD_SHARE, LET_GO_SHARE, certify_async
 from snowray.finality.binomial import geometric_log_tail
+from snowray.finality.draws import MAX_RUN_DRAWS, draws_needed, draws_to_pass
 from tests.finality import exact
 
 CERTIFICATE = certify_async(1000, 0.2, 128)

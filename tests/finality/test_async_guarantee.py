@@ -10,13 +10,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from snowray.finality.async_certificate import (
-    LET_GO_SHARE,
-    MAX_RUN_DRAWS,
-    MAX_SAMPLES,
-    certify_async,
-    draws_needed,
-)
+from snowray.finality.async_certificate import LET_GO_SHARE, certify_async
+from snowray.finality.draws import MAX_RUN_DRAWS, MAX_SAMPLES, draws_needed
 
 CERTIFICATE = certify_async(1000, 0.2, 128)
 EPSILON = math.exp(-CERTIFICATE.threshold)

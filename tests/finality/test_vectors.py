@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from snowray import NoCertificateError, Ray, certify
-from snowray.finality.async_certificate import draws_needed
+from snowray.finality.draws import draws_needed
 from tests.finality import exact
 
 RAY, ASYNC = (

@@ -7,10 +7,10 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from snowray.node.identity import parse_key
-from snowray.protocol import wire
-from snowray.protocol.digests import hash_block, proposal_text
-from snowray.protocol.merkle import History
-from snowray.protocol.messages import Block
+from snowray.protocol.chain.digests import hash_block, proposal_text
+from snowray.protocol.chain.merkle import History
+from snowray.protocol.wire import frames
+from snowray.protocol.wire.messages import Block
 from tests.node.harness import PATIENCE_S
 
 
@@ -23,7 +23,7 @@ def chain_of(node):
 
 
 def encoded(*messages):
-    return b"".join(part for message in messages for part in wire.frames(message)[1])
+    return b"".join(part for message in messages for part in frames.frames(message)[1])
 
 
 def signed_block(chain, key, transactions, height=1, parent=None, history=None):
@@ -44,11 +44,11 @@ class FalsePeer:
         if directory is not None:
             context.load_cert_chain(directory / "certificate.pem", directory / "key.pem")
         self.socket = context.wrap_socket(socket.create_connection(node.config.peers, PATIENCE_S))
-        self.inbox = wire.Inbox(chain_of(node))
+        self.inbox = frames.Inbox(chain_of(node))
         self.heard = self._listen()
         """Messages, until the node closes the link."""
         if greet:
-            self.write(wire.hello(chain_of(node)))
+            self.write(frames.hello(chain_of(node)))
 
     def __enter__(self):
         return self

@@ -12,8 +12,8 @@ from snowray.node.founding import found_operator
 from snowray.node.genesis import parse_genesis
 from snowray.node.home import open_home
 from snowray.node.identity import new_identity
-from snowray.protocol.messages import Member
 from snowray.protocol.storage import Save, Undecided
+from snowray.protocol.wire.messages import Member
 from tests.node.harness import configure
 from tests.node.store.chains import Grower, edit, sql
 from tests.node.store.crashes import files

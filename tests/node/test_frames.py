@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from snowray.protocol import messages as said
-from snowray.protocol import wire
-from snowray.protocol.messages import Lane, PeerError
+from snowray.protocol.wire import frames
+from snowray.protocol.wire import messages as said
+from snowray.protocol.wire.messages import Lane, PeerError
 
 CHAIN = bytes(range(32))
-HELLO = wire.hello(CHAIN)
+HELLO = frames.hello(CHAIN)
 VOTE = said.Query(1, bytes(16))
 
 
@@ -39,11 +39,11 @@ def framed(body, kind=1):
 
 
 def encoded(message):
-    return b"".join(wire.frames(message)[1])
+    return b"".join(frames.frames(message)[1])
 
 
 def read(stream):
-    return wire.Inbox(CHAIN).feed(HELLO + stream)
+    return frames.Inbox(CHAIN).feed(HELLO + stream)
 
 
 def refused_or_valid(stream):
@@ -59,10 +59,10 @@ def test_the_bytes_of_a_frame_are_fixed():
 
 @given(st.lists(messages, max_size=8), st.integers(50, 50_000))
 def test_each_lane_keeps_its_order_however_the_stream_is_cut(sent, size):
-    outbox, inbox, back, got = wire.Outbox(), wire.Inbox(CHAIN), wire.Inbox(CHAIN), []
+    outbox, inbox, back, got = frames.Outbox(), frames.Inbox(CHAIN), frames.Inbox(CHAIN), []
     inbox.feed(HELLO), back.feed(HELLO)
     for message in sent:
-        outbox.put(*wire.frames(message))
+        outbox.put(*frames.frames(message))
     while data := outbox.take(0):
         for at in range(0, len(data), size):
             got += inbox.feed(data[at : at + size])
@@ -73,13 +73,13 @@ def test_each_lane_keeps_its_order_however_the_stream_is_cut(sent, size):
 
 
 def test_a_vote_overtakes_a_block_and_a_block_overtakes_the_pool():
-    outbox, inbox = wire.Outbox(), wire.Inbox(CHAIN)
+    outbox, inbox = frames.Outbox(), frames.Inbox(CHAIN)
     large = (bytes(65536),) * 8
     pool, proposal = said.Transactions(large), said.Proposal(block(*large))
-    outbox.put(*wire.frames(pool))
+    outbox.put(*frames.frames(pool))
     got = inbox.feed(HELLO + outbox.take(0))
-    outbox.put(*wire.frames(proposal))
-    outbox.put(*wire.frames(VOTE))
+    outbox.put(*frames.frames(proposal))
+    outbox.put(*frames.frames(VOTE))
     while data := outbox.take(0):
         got += inbox.feed(data)
         if inbox.owes_receipt:
@@ -89,9 +89,9 @@ def test_a_vote_overtakes_a_block_and_a_block_overtakes_the_pool():
 
 def over_a_link(bytes_a_second, delay_s, seconds=20):
     """Endless bulk into a link with an endless buffer: the rate and the longest queue of the second half."""
-    outbox, inbox = wire.Outbox(), wire.Inbox(CHAIN)
+    outbox, inbox = frames.Outbox(), frames.Inbox(CHAIN)
     inbox.feed(HELLO)
-    bulk = wire.frames(said.Transactions((bytes(65536),) * 4))
+    bulk = frames.frames(said.Transactions((bytes(65536),) * 4))
     on_the_way, receipts, free_s, carried, worst_s = deque(), deque(), 0, 0, 0
     for tick in range(seconds * 200):
         now_s, measured = tick / 200, tick >= seconds * 100
@@ -121,22 +121,22 @@ def test_bulk_fills_a_link_and_leaves_only_a_short_queue(rate, delay_s):
 
 
 def test_a_peer_that_reads_nothing_costs_bounded_memory():
-    outbox = wire.Outbox()
+    outbox = frames.Outbox()
     large = (bytes(65536),) * 16
     for message, times in (
         (said.Transactions(large), 20),
         (said.Proposal(block(*large)), 20),
         (VOTE, 99_999),
     ):
-        way, parts = wire.frames(message)
+        way, parts = frames.frames(message)
         for _ in range(times):
             outbox.put(way, parts)
-        assert 0 <= outbox.waiting[way] - wire.QUEUE_LIMITS[way] < sum(map(len, parts))
+        assert 0 <= outbox.waiting[way] - frames.QUEUE_LIMITS[way] < sum(map(len, parts))
 
 
 def test_a_receipt_for_what_was_never_sent_is_refused():
     with pytest.raises(PeerError, match="not sent"):
-        wire.Outbox().acknowledge(0, 1)
+        frames.Outbox().acknowledge(0, 1)
 
 
 @settings(max_examples=200)
@@ -169,9 +169,9 @@ def test_what_breaks_a_limit_is_refused(stream, reason):
 
 
 def test_nothing_counts_before_a_hello_of_this_chain():
-    for stream, reason in ((encoded(VOTE), "hello"), (wire.hello(bytes(32)), "another genesis")):
+    for stream, reason in ((encoded(VOTE), "hello"), (frames.hello(bytes(32)), "another genesis")):
         with pytest.raises(PeerError, match=reason):
-            wire.Inbox(CHAIN).feed(stream)
+            frames.Inbox(CHAIN).feed(stream)
 
 
 def test_the_largest_vote_and_the_largest_block_fit_their_lanes():
@@ -184,4 +184,4 @@ def test_the_largest_vote_and_the_largest_block_fit_their_lanes():
         handover=signatures,
     )
     for message, lane in ((finals, Lane.VOTES), (said.Proposal(full), Lane.BLOCKS)):
-        assert (wire.frames(message)[0], read(encoded(message))) == (lane, [message])
+        assert (frames.frames(message)[0], read(encoded(message))) == (lane, [message])

@@ -9,9 +9,9 @@ import pytest
 
 from snowray.node.home import read_papers
 from snowray.node.peers import mesh
-from snowray.protocol import wire
 from snowray.protocol.host import Arriving
-from snowray.protocol.messages import (
+from snowray.protocol.wire import frames
+from snowray.protocol.wire.messages import (
     Blocks,
     Fetch,
     Finals,
@@ -92,17 +92,17 @@ def test_a_node_does_not_speak_to_a_stranger_at_a_peers_address(found, host):
 
 def test_a_bad_frame_costs_only_its_own_link(pair):
     node, other = pair
-    hello = wire.hello(chain_of(node))
+    hello = frames.hello(chain_of(node))
     bad = [
-        wire.hello(bytes(32)),
+        frames.hello(bytes(32)),
         encoded(Transactions((b"before any hello",))),
         hello + b"\x02\x01\xff\xff",
         hello + b"\x02\x01\x00\x03abc",
         hello + b"\x02\x07\x00\x08" + (2**40).to_bytes(8),
     ]
-    for height, frames in enumerate(bad, 1):
+    for height, data in enumerate(bad, 1):
         with FalsePeer(node, other, greet=False) as peer:
-            peer.write(frames + encoded(QUESTION))
+            peer.write(data + encoded(QUESTION))
             assert HeightAnswer not in map(type, peer.heard)
         assert node.client.submit(b"%d" % height).height == height
 
@@ -158,9 +158,9 @@ def test_the_machine_is_told_of_a_block_that_is_half_way(pair, monkeypatch):
     monkeypatch.setattr(
         node.validator.machine, "step", lambda now, some: seen.extend(some) or step(now, some)
     )
-    frames = encoded(Proposal(signed_block(chain_of(node), key_of(other), [bytes(65536)]).block))
+    data = encoded(Proposal(signed_block(chain_of(node), key_of(other), [bytes(65536)]).block))
     with FalsePeer(node, other) as peer:
-        peer.write(frames[:40_000])
+        peer.write(data[:40_000])
         eventually(lambda: Arriving(key_of(other).public_key().public_bytes_raw()) in seen)
 
 

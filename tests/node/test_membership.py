@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from snowray.node.home import read_papers
 from snowray.node.peers import roster
 from snowray.node.waiters import RefusedError
-from snowray.protocol.digests import change_text
-from snowray.protocol.messages import Change, Member, Signature
+from snowray.protocol.chain.digests import change_text
+from snowray.protocol.wire.messages import Change, Member, Signature
 from tests.node.false_peer import FalsePeer, chain_of
 from tests.node.harness import configure, eventually
 

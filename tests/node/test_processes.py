@@ -14,7 +14,7 @@ import pytest
 
 from snowray.client import Client, NotFinalError
 from snowray.node.home import open_home
-from snowray.protocol.merkle import History
+from snowray.protocol.chain.merkle import History
 from snowray.protocol.storage import Final, Save
 from tests.node.false_peer import signed_block
 from tests.node.harness import PATIENCE_S, Load, Relay, eventually, readdress

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from snowray.node.store import Store, StoreError
-from snowray.protocol.messages import (
+from snowray.protocol.wire.messages import (
     MAX_BLOCK_BYTES,
     Blocks,
     Fetch,

@@ -7,12 +7,12 @@ from itertools import count
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from snowray.protocol.committee import Committee, Terms
-from snowray.protocol.digests import change_text, transaction_ids
+from snowray.protocol.chain.committee import Committee, Terms
+from snowray.protocol.chain.digests import change_text, transaction_ids
+from snowray.protocol.chain.signing import Crypto
 from snowray.protocol.host import LinkDown, LinkUp, Received, Submit, carry_out
 from snowray.protocol.machine import Machine
-from snowray.protocol.messages import Change, Member, Signature, decode, encode
-from snowray.protocol.signing import Crypto
+from snowray.protocol.wire.messages import Change, Member, Signature, decode, encode
 from tests.protocol.memory import MemoryStorage
 
 CHAIN = sha256(b"a chain").digest()

@@ -1,6 +1,6 @@
 """A disk in memory. The slow oracle of the node's store."""
 
-from snowray.protocol.digests import pruned
+from snowray.protocol.chain.digests import pruned
 
 
 class MemoryStorage:

@@ -12,8 +12,8 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from msgspec.structs import replace
 
 from snowray.node.genesis import Founder, Genesis, OldGenesis, check_genesis
-from snowray.protocol.chain import Chain
-from snowray.protocol.digests import (
+from snowray.protocol.chain.chain import Chain
+from snowray.protocol.chain.digests import (
     change_text,
     details_digest,
     final_text,
@@ -21,8 +21,8 @@ from snowray.protocol.digests import (
     proposal_text,
     set_digest,
 )
-from snowray.protocol.messages import NO_HASH, Block, Change, Member, Seal, Signature
-from snowray.protocol.proving import Prover
+from snowray.protocol.proofs.proving import Prover
+from snowray.protocol.wire.messages import NO_HASH, Block, Change, Member, Seal, Signature
 from tests.protocol.calm import crypto
 from tests.protocol.memory import MemoryStorage
 

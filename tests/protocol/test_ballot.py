@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import pytest
 
-from snowray.protocol import ballot as module
-from snowray.protocol.ballot import DOUBTING, FINAL, HOLDING, LEANING, TICK, Ballot
-from snowray.protocol.committee import Committee, Terms
-from snowray.protocol.messages import Member, Reply
+from snowray.protocol.agreement.ray_async import ballot as module
+from snowray.protocol.agreement.ray_async.ballot import DOUBTING, FINAL, HOLDING, LEANING, TICK, Ballot
+from snowray.protocol.chain.committee import Committee, Terms
+from snowray.protocol.wire.messages import Member, Reply
 from tests.protocol.plain_ballot import Limits, PlainBallot
 
 A, B = b"A", b"B"

@@ -3,12 +3,12 @@
 import pytest
 from msgspec.structs import replace
 
-from snowray.protocol.chain import Chain
-from snowray.protocol.digests import final_text, hash_block, proposal_text
+from snowray.protocol.chain.chain import Chain
+from snowray.protocol.chain.digests import final_text, hash_block, proposal_text
+from snowray.protocol.chain.signing import is_anchored, is_sealed, verify
 from snowray.protocol.host import WantAnchor
-from snowray.protocol.messages import MAX_TRANSACTION_BYTES, NO_HASH, Block, Signature
-from snowray.protocol.signing import is_anchored, is_sealed, verify
 from snowray.protocol.storage import Undecided
+from snowray.protocol.wire.messages import MAX_TRANSACTION_BYTES, NO_HASH, Block, Signature
 from tests.protocol.calm import CHAIN, SLOT, Net, change, committee, crypto
 from tests.protocol.memory import MemoryStorage
 

@@ -4,9 +4,9 @@ from hashlib import sha512
 
 import pytest
 
-from snowray.protocol.committee import Committee, Terms
-from snowray.protocol.messages import Member
-from snowray.protocol.turns import relay_ancestors, relay_children
+from snowray.protocol.blocks.turns import relay_ancestors, relay_children
+from snowray.protocol.chain.committee import Committee, Terms
+from snowray.protocol.wire.messages import Member
 from tests.protocol.calm import CHAIN, SLOT
 
 

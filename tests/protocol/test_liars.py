@@ -2,9 +2,19 @@
 
 import pytest
 
-from snowray.protocol.digests import hash_block, pruned
+from snowray.protocol.chain.digests import hash_block, pruned
 from snowray.protocol.host import Received, WantAnchor
-from snowray.protocol.messages import NO_HASH, Block, Blocks, Fetch, Missing, Notice, Proposal, Reply, Tip
+from snowray.protocol.wire.messages import (
+    NO_HASH,
+    Block,
+    Blocks,
+    Fetch,
+    Missing,
+    Notice,
+    Proposal,
+    Reply,
+    Tip,
+)
 from tests.protocol.calm import CHAIN, DELAY, SLOT, Net, committee, crypto
 
 

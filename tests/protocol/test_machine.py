@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
-from snowray.protocol import messages
+from snowray.protocol.chain.signing import is_anchored, is_sealed, verify
 from snowray.protocol.host import Received, SubmitChange, WantAnchor
-from snowray.protocol.signing import is_anchored, is_sealed, verify
+from snowray.protocol.wire import messages
 from tests.protocol.calm import CHAIN, DELAY, SLOT, Net, change, committee
 from tests.protocol.memory import MemoryStorage
 

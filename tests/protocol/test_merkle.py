@@ -2,7 +2,7 @@ from hashlib import sha256
 
 import pytest
 
-from snowray.protocol import merkle
+from snowray.protocol.chain import merkle
 
 LEAVES = [sha256(bytes([number])).digest() for number in range(70)]
 

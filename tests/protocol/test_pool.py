@@ -1,6 +1,6 @@
-from snowray.protocol.digests import transaction_ids
-from snowray.protocol.messages import MAX_BLOCK_BYTES, MAX_BLOCK_TRANSACTIONS
-from snowray.protocol.pool import ENTRY_BYTES, POOL_BYTES, Pool
+from snowray.protocol.chain.digests import transaction_ids
+from snowray.protocol.pool.pool import ENTRY_BYTES, POOL_BYTES, Pool
+from snowray.protocol.wire.messages import MAX_BLOCK_BYTES, MAX_BLOCK_TRANSACTIONS
 
 
 def batch(label, count, size=20):

@@ -6,8 +6,8 @@ from hashlib import sha256
 import pytest
 
 from snowray.client import ProofError, verify_proof
-from snowray.protocol import proofs
-from snowray.protocol.messages import NO_HASH
+from snowray.protocol.proofs import document
+from snowray.protocol.wire.messages import NO_HASH
 from tests.protocol import plain_verifier as plain
 from tests.protocol.proof_chains import VECTORS, Ledger, changing, charter, upgraded, vectors
 
@@ -156,7 +156,7 @@ def test_a_pin_refuses_what_a_past_set_forges():
 @pytest.mark.parametrize(("limit", "value"), [("MAX_PROOF_BYTES", 1000), ("MAX_PROOF_SIGNATURES", 3)])
 def test_a_proof_over_a_limit_is_refused_before_any_signature_is_checked(monkeypatch, limit, value):
     ledger = changing()
-    monkeypatch.setattr(proofs, limit, value)
-    monkeypatch.setattr("snowray.protocol.verifying.verify", None)
+    monkeypatch.setattr(document, limit, value)
+    monkeypatch.setattr("snowray.protocol.proofs.verifying.verify", None)
     with pytest.raises(ProofError, match="over the limit"):
         verify(ledger, ledger.proof(8))

@@ -4,9 +4,9 @@ from itertools import combinations
 
 import pytest
 
-from snowray.protocol.digests import transaction_ids
+from snowray.protocol.chain.digests import transaction_ids
 from snowray.protocol.host import UNJUDGED, Received
-from snowray.protocol.messages import Refused, Reply, Stance
+from snowray.protocol.wire.messages import Refused, Reply, Stance
 from tests.protocol.calm import SLOT, Net, committee
 
 

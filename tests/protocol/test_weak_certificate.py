@@ -11,10 +11,10 @@ from dataclasses import replace
 import pytest
 from scipy.special import bdtrc, betaincinv
 
-from snowray.finality.async_certificate import draws_needed
-from snowray.protocol.ballot import DOUBTING, FINAL, HOLDING, LEANING, Ballot
-from snowray.protocol.committee import Committee, Terms
-from snowray.protocol.messages import Member, Reply
+from snowray.finality.draws import draws_needed
+from snowray.protocol.agreement.ray_async.ballot import DOUBTING, FINAL, HOLDING, LEANING, Ballot
+from snowray.protocol.chain.committee import Committee, Terms
+from snowray.protocol.wire.messages import Member, Reply
 
 A, B = b"A", b"B"
 FIRST, HOLDER, REST, LIAR = KEYS = b"first", b"holder", b"rest", b"liar"

@@ -36,8 +36,8 @@ def verify(
 
     from snowray.node.genesis import parse_genesis
     from snowray.node.home import GENESIS, read_file
-    from snowray.protocol.proofs import MAX_PROOF_BYTES, Pin, ProofError, parse_proof
-    from snowray.protocol.verifying import check_proof
+    from snowray.protocol.proofs.document import MAX_PROOF_BYTES, Pin, ProofError, parse_proof
+    from snowray.protocol.proofs.verifying import check_proof
     from snowray.render.content import Report, Section, Severity, Verdict
 
     pinned = None if pin is None else Pin(*_parse_pin(pin))

@@ -8,10 +8,10 @@ from urllib.parse import quote
 import msgspec
 
 from snowray.client._endpoint import Endpoint, HttpReply
-from snowray.protocol.proofs import Pin, ProofError, Proven, parse_proof
+from snowray.protocol.proofs.document import Pin, ProofError, Proven, parse_proof
 
 if TYPE_CHECKING:
-    from snowray.protocol.committee import Committee
+    from snowray.protocol.chain.committee import Committee
 
 __all__ = [
     "Block",
@@ -319,7 +319,7 @@ def verify_proof(proof: bytes, genesis: bytes, *, pin: tuple[int, str] | None = 
     Compare the result's `id` or `hash` with what you asked about. `pin` is the height and hash of a block
     that you know to be final: the proof must then hold even if the keys of all earlier sets were stolen.
     """
-    from snowray.protocol.verifying import check_proof
+    from snowray.protocol.proofs.verifying import check_proof
 
     pinned = None if pin is None else Pin(pin[0], pin[1].lower())
     return check_proof(_first_set(genesis), parse_proof(proof), pinned)

@@ -1,79 +1,22 @@
-"""The test that `ray-async` runs, and its certificate, the model `async`.
+"""The certificate of `ray-async`, the model `async`.
 
-A run of N draws, of which x count, shows a share above p when P[Bin(N, p) ≥ x] ≤ ε. With
-ε = 2^−bits / (2·n·H·L), two honest validators finalize different blocks at one height with probability at
+With the test of `draws.py`, two honest validators finalize different blocks at one height with probability at
 most 2^−bits, for any stakes, poll sizes and delays. docs/guarantee.md has the assumptions and the proof.
 """
 
 import math
-from bisect import bisect_left
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import lru_cache
 from typing import Literal
 
-from snowray.finality.binomial import geometric_log_tail, log_tail_above
+from snowray.finality.draws import draws_to_pass, run_threshold
 from snowray.finality.parameters import MAX_VALIDATORS, check_bits, check_count, check_share
-from snowray.finality.stakes import float_above
+from snowray.finality.stakes import exact_share, float_above
 
-MAX_RUN_DRAWS = 2**16
-"""L: the most draws in one run. The certificate does not cover a longer one."""
-MAX_SAMPLES = 2**20
-"""H: the most samples that a validator makes for one height. After that it takes only censuses."""
 EARLY_HOLD_THRESHOLD = 20 * math.log(2)
 """−ln of the hold test's level within a validator's first two samples at a height."""
 HOLD_SHARE = 0.75
 LET_GO_SHARE = 0.5
-
-
-def _surely_passes(count: int, draws: int, share: float, threshold: float) -> bool:
-    return geometric_log_tail(draws, share, count) <= -threshold
-
-
-@lru_cache(maxsize=2**14)
-def draws_needed(draws: int, share: float, threshold: float) -> int:
-    """The least x with P[Bin(draws, share) ≥ x] ≤ e^−threshold, or `draws + 1` if there is none.
-
-    The tail is rounded up, so x is never too low. It is one too high only if the tail is within a
-    relative 1e-8 of the level, at the lengths that a run may have.
-
-    >>> draws_needed(1000, 0.7, 121.28), draws_needed(340, 0.7, 121.28)
-    (902, 341)
-    """
-    counts = range(draws + 1)
-    needed = bisect_left(counts, True, key=lambda count: _surely_passes(count, draws, share, threshold))
-    while needed > 0 and log_tail_above(draws, share, needed - 1) <= -threshold:
-        needed -= 1
-    return needed
-
-
-@lru_cache(maxsize=2**12)
-def draws_to_pass(support: float, share: float, threshold: float) -> int | None:
-    """About the fewest draws at which the expected count, support × draws, passes. An indicator.
-
-    The expected count does pass at the size returned. None means that no run is long enough.
-
-    >>> draws_to_pass(1.0, HOLD_SHARE, EARLY_HOLD_THRESHOLD), draws_to_pass(0.75, HOLD_SHARE, 1.0)
-    (49, None)
-    """
-    if support <= share:
-        return None
-    dissent = 1 - support
-
-    def longest(misses: int) -> int:
-        """The most draws in which no more than this many are expected not to count."""
-        return MAX_RUN_DRAWS if misses >= dissent * MAX_RUN_DRAWS else math.floor(misses / dissent)
-
-    def passes(draws: int, misses: int) -> bool:
-        return _surely_passes(draws - misses, draws, share, threshold)
-
-    # Counts are whole, so passing comes and goes as draws are added. It is steadier in the misses allowed.
-    allowed = range(math.ceil(dissent * MAX_RUN_DRAWS) + 1)
-    misses = bisect_left(allowed, True, key=lambda misses: passes(longest(misses), misses))
-    if misses not in allowed:
-        return None
-    too_few = longest(misses - 1) if misses else 0
-    return bisect_left(range(longest(misses)), True, too_few, key=lambda draws: passes(draws, misses))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,7 +59,7 @@ class AsyncCertificate:
         return draws_to_pass(1 - dissent, share, threshold) if self.moves(dissent) else None
 
 
-def certify_async(validators: int, max_faulty: float, bits: float) -> AsyncCertificate:
+def certify_async(validators: int, max_faulty: float | Fraction, bits: float) -> AsyncCertificate:
     """The certificate for this many validators, whatever their stakes. Every `max_faulty` below ½ has one.
 
     >>> certificate = certify_async(1000, 0.2, 128)
@@ -124,16 +67,13 @@ def certify_async(validators: int, max_faulty: float, bits: float) -> AsyncCerti
     (121.28, 341, 0.25)
     """
     validators = check_count("the number of validators", validators, 1, MAX_VALIDATORS)
-    max_faulty = check_share("max-faulty", max_faulty, below=0.5)
-    bits = check_bits(bits)
-    # A decimal such as 0.3 is meant exactly.
-    faulty = Fraction(repr(max_faulty))
+    check_share("max-faulty", float(max_faulty), below=0.5)
+    bits, faulty = check_bits(bits), exact_share(max_faulty)
     finalize_share = float_above(Fraction(1, 2) + faulty)
-    chances = 2 * validators * MAX_SAMPLES * MAX_RUN_DRAWS
-    threshold = (bits * math.log(2) + math.log(chances)) * (1 + 1e-14)
+    threshold = run_threshold(validators, bits)
     return AsyncCertificate(
         validators=validators,
-        max_faulty=max_faulty,
+        max_faulty=float(faulty),
         bits=bits,
         threshold=threshold,
         k=draws_to_pass(1.0, finalize_share, threshold),

@@ -15,8 +15,9 @@ from typing import Literal, get_args, overload
 import numpy as np
 
 from snowray.errors import InputError
-from snowray.finality.async_certificate import MAX_SAMPLES, AsyncCertificate, certify_async
+from snowray.finality.async_certificate import AsyncCertificate, certify_async
 from snowray.finality.binomial import log_tail_above
+from snowray.finality.draws import MAX_SAMPLES
 from snowray.finality.evidence import expected_rounds
 from snowray.finality.parameters import (
     BETA_MIN,

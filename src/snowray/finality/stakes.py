@@ -42,9 +42,14 @@ def distinct_peers(shares: Shares, k: int) -> float:
     return float((1 - (1 - shares) ** k).sum())
 
 
-def lying_weight(total: int, share: float) -> int:
-    """The most whole units within this share. A decimal such as 0.3 is meant exactly."""
-    return math.floor(total * Fraction(repr(share)))
+def exact_share(share: float | Fraction) -> Fraction:
+    """A decimal such as 0.3 is meant exactly, and so is a fraction such as 1/3."""
+    return share if isinstance(share, Fraction) else Fraction(repr(float(share)))
+
+
+def lying_weight(total: int, share: float | Fraction) -> int:
+    """The most whole units within this share."""
+    return math.floor(total * exact_share(share))
 
 
 def float_above(share: Fraction) -> float:

@@ -19,7 +19,7 @@ from snowray.node.identity import Identity, key_pem, new_identity, parse_identit
 from snowray.node.store.database import Owner
 from snowray.node.store.errors import FAULTS
 from snowray.node.store.opening import create_store
-from snowray.protocol.committee import CENSUS_LIMIT
+from snowray.protocol.chain.committee import CENSUS_LIMIT
 
 _SLOT_MS_ON_ONE_MACHINE, _SLOT_MS_BETWEEN_HOSTS = 1000, 2000
 _MOST_COPIES = 128

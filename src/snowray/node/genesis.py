@@ -9,12 +9,12 @@ import msgspec
 from msgspec import Meta
 
 from snowray.errors import InputError
-from snowray.finality.async_certificate import MAX_SAMPLES
+from snowray.finality.draws import MAX_SAMPLES
 from snowray.finality.parameters import check_count
 from snowray.node.address import Address, parse_address
 from snowray.node.identity import parse_identity
-from snowray.protocol.committee import Committee, Terms
-from snowray.protocol.messages import MAX_VALIDATORS, Member
+from snowray.protocol.chain.committee import Committee, Terms
+from snowray.protocol.wire.messages import MAX_VALIDATORS, Member
 
 MIN_ROUND_MS, MAX_ROUND_MS = 5, 60_000
 MIN_SLOT_MS, MAX_SLOT_MS = 50, 600_000

@@ -8,7 +8,7 @@ from pathlib import Path
 from snowray.node.address import LOOPBACK, Address
 from snowray.node.genesis import Charter, certificate_fields
 from snowray.node.home import CERTIFICATE, GENESIS, KEY
-from snowray.protocol.committee import Committee
+from snowray.protocol.chain.committee import Committee
 from snowray.render.content import Report, Section, Table
 from snowray.render.numbers import percent, percent_down, percent_up
 

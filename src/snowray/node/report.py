@@ -9,7 +9,7 @@ from rich.live import Live
 from snowray.node.address import LOOPBACK
 from snowray.node.devnet import Sighting
 from snowray.node.init_report import guarantee
-from snowray.protocol.committee import Committee
+from snowray.protocol.chain.committee import Committee
 from snowray.render.content import Report, Section, Table
 from snowray.render.numbers import percent_up, rounds
 from snowray.render.terminal import console, rich_table

@@ -23,7 +23,7 @@ from snowray.node.poll_log import PollLog
 from snowray.node.store import StoreError
 from snowray.node.validator import Node
 from snowray.node.validity.judge import open_judge
-from snowray.protocol.messages import MAX_VALIDATORS
+from snowray.protocol.wire.messages import MAX_VALIDATORS
 from snowray.render.numbers import percent_up
 
 MAX_CLIENTS = 2048

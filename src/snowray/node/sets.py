@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Mapping
 from functools import lru_cache
 
-from snowray.protocol.committee import Committee
+from snowray.protocol.chain.committee import Committee
 from snowray.protocol.storage import Storage
 
 _SETS_KEPT = 8

@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 
 from snowray.node.genesis import certificate_fields
 from snowray.node.validator import Node, is_halted
-from snowray.protocol.digests import Hashed
+from snowray.protocol.chain.digests import Hashed
 
 _POLLS_TO_FINALITY = 2
 """One to hold a block and one to finalize it. More dissent makes them larger, and no more numerous."""

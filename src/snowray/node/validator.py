@@ -12,7 +12,8 @@ from snowray.node.poll_log import PollLog
 from snowray.node.sets import Sets
 from snowray.node.validity.judge import Judge
 from snowray.node.waiters import Places, RefusedError, Waiter, fill_in
-from snowray.protocol.digests import Hashed
+from snowray.protocol.chain.digests import Hashed
+from snowray.protocol.chain.signing import Crypto
 from snowray.protocol.host import (
     ClockSet,
     Event,
@@ -24,10 +25,9 @@ from snowray.protocol.host import (
     carry_out,
 )
 from snowray.protocol.machine import Machine
-from snowray.protocol.messages import Change, Notice, Proposal
-from snowray.protocol.signing import Crypto
 from snowray.protocol.storage import Save
 from snowray.protocol.vitals import Vitals
+from snowray.protocol.wire.messages import Change, Notice, Proposal
 
 # In microseconds.
 HALT = 10_000_000

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterable
 from itertools import count
 
-from snowray.protocol.digests import Hashed
+from snowray.protocol.chain.digests import Hashed
 from snowray.protocol.host import Refusal
 
 Places = dict[bytes, tuple[int, int]]

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
-from snowray.protocol.chain import Chain
-from snowray.protocol.committee import RandomBits
-from snowray.protocol.gauge import Gauge
+from snowray.protocol.agreement.gauge import Gauge
+from snowray.protocol.chain.chain import Chain
+from snowray.protocol.chain.committee import RandomBits
+from snowray.protocol.chain.signing import Crypto
 from snowray.protocol.host import UNJUDGED, Sends, Validity
-from snowray.protocol.links import Links
-from snowray.protocol.messages import MAX_RUN, Message, Refused
-from snowray.protocol.signing import Crypto
+from snowray.protocol.wire.links import Links
+from snowray.protocol.wire.messages import MAX_RUN, Message, Refused
 
 _TRICKLE_SLOTS = 10
 """The longest that a block which keeps arriving holds up a time-out. A liar can trickle one on purpose."""

@@ -5,8 +5,8 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from snowray.protocol.messages import Change, Message
 from snowray.protocol.storage import Save
+from snowray.protocol.wire.messages import Change, Message
 
 Validity = Callable[[Sequence[bytes]], Mapping[int, str]]
 """An application's check of transactions: the index of each that it refuses, with the reason."""

@@ -6,28 +6,29 @@ through `host.carry_out`.
 
 from collections.abc import Iterable, Sequence
 
-from snowray.protocol import host, messages
-from snowray.protocol.ballot import FINAL
-from snowray.protocol.catchup import CatchUp
-from snowray.protocol.chain import Chain
-from snowray.protocol.committee import CENSUS_LIMIT, Committee, RandomBits
+from snowray.protocol import host
+from snowray.protocol.agreement.gauge import Gauge
+from snowray.protocol.agreement.ray_async.ballot import FINAL
+from snowray.protocol.agreement.ray_async.decision import Decision
+from snowray.protocol.agreement.ray_async.pacing import LateReplies
+from snowray.protocol.agreement.recovery import Recovery
+from snowray.protocol.blocks.catchup import CatchUp
+from snowray.protocol.blocks.serving import Server
+from snowray.protocol.chain.chain import Chain
+from snowray.protocol.chain.committee import CENSUS_LIMIT, Committee, RandomBits
+from snowray.protocol.chain.digests import Hashed
+from snowray.protocol.chain.signing import Crypto
 from snowray.protocol.context import Context
-from snowray.protocol.decision import Decision
-from snowray.protocol.digests import Hashed
-from snowray.protocol.forwarding import Forwarder
-from snowray.protocol.gauge import Gauge
 from snowray.protocol.host import Event, Output, Received, Refusal, Validity
-from snowray.protocol.links import Links
-from snowray.protocol.messages import Anchor, Message, Query, Reply
-from snowray.protocol.pacing import LateReplies
-from snowray.protocol.pool import Pool
-from snowray.protocol.recovery import Recovery
-from snowray.protocol.refusals import Refusals
-from snowray.protocol.sealing import Sealer
-from snowray.protocol.serving import Server
-from snowray.protocol.signing import Crypto
+from snowray.protocol.pool.forwarding import Forwarder
+from snowray.protocol.pool.pool import Pool
+from snowray.protocol.pool.refusals import Refusals
+from snowray.protocol.proofs.sealing import Sealer
 from snowray.protocol.storage import Storage
 from snowray.protocol.vitals import Vitals, vitals
+from snowray.protocol.wire import messages
+from snowray.protocol.wire.links import Links
+from snowray.protocol.wire.messages import Anchor, Message, Query, Reply
 
 _TIPS_PER_SLOT = 4
 _EARLY_PROPOSALS = 8

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from snowray.protocol.digests import Hashed
-from snowray.protocol.messages import Block, Seal
+from snowray.protocol.chain.digests import Hashed
+from snowray.protocol.wire.messages import Block, Seal
 
 
 class Undecided(NamedTuple):

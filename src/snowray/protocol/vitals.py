@@ -2,10 +2,10 @@
 
 from typing import Literal, NamedTuple
 
+from snowray.protocol.agreement.ray_async.decision import Decision
+from snowray.protocol.agreement.recovery import Recovery
 from snowray.protocol.context import Context
-from snowray.protocol.decision import Decision
 from snowray.protocol.host import PollRecord
-from snowray.protocol.recovery import Recovery
 
 
 class Vitals(NamedTuple):

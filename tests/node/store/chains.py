@@ -5,10 +5,10 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from snowray.protocol.digests import change_text, final_text, hash_block, proposal_text
-from snowray.protocol.merkle import History
-from snowray.protocol.messages import Block, Change, Member, Seal, Signature
+from snowray.protocol.chain.digests import change_text, final_text, hash_block, proposal_text
+from snowray.protocol.chain.merkle import History
 from snowray.protocol.storage import Final, Save
+from snowray.protocol.wire.messages import Block, Change, Member, Seal, Signature
 
 
 class Grower:

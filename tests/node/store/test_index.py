@@ -7,7 +7,7 @@ import pytest
 
 from snowray.node.home import open_home
 from snowray.node.store import StoreError, index
-from snowray.protocol.digests import transaction_ids
+from snowray.protocol.chain.digests import transaction_ids
 from tests.node.store.chains import Grower
 from tests.node.store.crashes import crashes
 

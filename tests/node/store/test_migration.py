@@ -14,7 +14,7 @@ from snowray.errors import InputError
 from snowray.node.home import open_home
 from snowray.node.identity import key_pem
 from snowray.node.store import database
-from snowray.protocol.digests import transaction_ids
+from snowray.protocol.chain.digests import transaction_ids
 from tests.node.harness import readdress
 from tests.node.store.chains import Grower, edit, sql
 from tests.node.store.crashes import crashes, files

@@ -15,7 +15,7 @@ import pytest
 from snowray.errors import InputError
 from snowray.node.home import open_home
 from snowray.node.store import StoreError, database, live
-from snowray.protocol.digests import hash_block, pruned
+from snowray.protocol.chain.digests import hash_block, pruned
 from snowray.protocol.storage import Save, Undecided
 from tests.node.store.chains import Grower, edit
 

@@ -4,7 +4,7 @@ They ask again only when the node that they asked has stopped, since its pool is
 """
 
 from snowray.protocol.host import Submit, SubmitChange
-from snowray.protocol.messages import Change, Signature
+from snowray.protocol.wire.messages import Change, Signature
 from tests.protocol.faults import oracle
 from tests.protocol.faults.observer import fail
 

@@ -4,9 +4,9 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from snowray.protocol import messages
 from snowray.protocol.host import Arriving
-from snowray.protocol.messages import Anchor, Block, Blocks, Change, Proposal, Reply, Seal, Signature
+from snowray.protocol.wire import messages
+from snowray.protocol.wire.messages import Anchor, Block, Blocks, Change, Proposal, Reply, Seal, Signature
 from tests.protocol.faults import oracle
 from tests.protocol.faults.plan import MS, SLOT
 from tests.protocol.faults.stances import DOUBTING, FINAL, HOLDING, LEANING

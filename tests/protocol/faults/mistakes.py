@@ -5,14 +5,25 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from snowray.protocol import chain, decision, guiding, host
-from snowray.protocol.ballot import AGAINST, DOUBTING, HOLDING, LEANING, NAMING, TICK, VOUCHING, Ballot
-from snowray.protocol.catchup import CatchUp
-from snowray.protocol.committee import Committee
-from snowray.protocol.decision import Decision
+from snowray.protocol import host
+from snowray.protocol.agreement.ray_async import decision, guiding
+from snowray.protocol.agreement.ray_async.ballot import (
+    AGAINST,
+    DOUBTING,
+    HOLDING,
+    LEANING,
+    NAMING,
+    TICK,
+    VOUCHING,
+    Ballot,
+)
+from snowray.protocol.agreement.ray_async.decision import Decision
+from snowray.protocol.agreement.recovery import Recovery
+from snowray.protocol.blocks.catchup import CatchUp
+from snowray.protocol.chain import chain
+from snowray.protocol.chain.committee import Committee
 from snowray.protocol.machine import Machine
-from snowray.protocol.messages import HeightAnswer, HeightQuestion
-from snowray.protocol.recovery import Recovery
+from snowray.protocol.wire.messages import HeightAnswer, HeightQuestion
 from tests.protocol.faults.node import CheapCrypto
 
 

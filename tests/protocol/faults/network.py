@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from snowray.protocol.host import Received
-from snowray.protocol.messages import Blocks, Proposal, Query, Reply, decode, encode
+from snowray.protocol.wire.messages import Blocks, Proposal, Query, Reply, decode, encode
 from tests.protocol.faults.plan import MS, SLOT
 
 

@@ -6,11 +6,11 @@ import random
 from msgspec.structs import replace
 
 from snowray.protocol import host
-from snowray.protocol.gauge import Gauge
+from snowray.protocol.agreement.gauge import Gauge
+from snowray.protocol.chain.signing import Crypto
 from snowray.protocol.host import ClockSet, LinkDown, LinkUp
 from snowray.protocol.machine import Machine
-from snowray.protocol.messages import Blocks, Finals, HeightAnswer, Query, Reply
-from snowray.protocol.signing import Crypto
+from snowray.protocol.wire.messages import Blocks, Finals, HeightAnswer, Query, Reply
 from tests.protocol.faults import oracle
 from tests.protocol.faults.plan import MS, SLOT
 from tests.protocol.faults.stances import FINAL

@@ -6,7 +6,7 @@ A fork takes a rare schedule, so each step of the proof is checked too: a bug br
 from collections import Counter
 from itertools import count
 
-from snowray.protocol import messages
+from snowray.protocol.wire import messages
 from tests.protocol.faults import oracle
 from tests.protocol.faults.oracle import Chain, ViolationError, require
 from tests.protocol.faults.stances import FINAL, ErredError, Height, Witness

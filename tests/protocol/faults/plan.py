@@ -4,8 +4,8 @@ import math
 from fractions import Fraction
 from hashlib import sha256
 
-from snowray.protocol.committee import Terms
-from snowray.protocol.messages import Member
+from snowray.protocol.chain.committee import Terms
+from snowray.protocol.wire.messages import Member
 from tests.protocol.faults.oracle import Seats
 
 MS = 1000

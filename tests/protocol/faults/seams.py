@@ -7,7 +7,9 @@ from functools import cache, partial
 from pytest import MonkeyPatch
 
 from snowray.finality.async_certificate import certify_async
-from snowray.protocol import committee, decision, pacing, turns
+from snowray.protocol.agreement.ray_async import decision, pacing
+from snowray.protocol.blocks import turns
+from snowray.protocol.chain import committee
 from tests.protocol.faults.stances import WatchedBallot
 
 

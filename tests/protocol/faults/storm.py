@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from snowray.protocol.messages import Blocks, Finals, HeightAnswer, Proposal, Query, Reply
+from snowray.protocol.wire.messages import Blocks, Finals, HeightAnswer, Proposal, Query, Reply
 from tests.protocol.faults.liars import TACTICS
 from tests.protocol.faults.network import Weather
 from tests.protocol.faults.node import Disk

@@ -9,7 +9,7 @@ from collections import Counter
 from itertools import count
 from typing import NamedTuple
 
-from snowray.protocol.committee import Committee
+from snowray.protocol.chain.committee import Committee
 from snowray.protocol.host import WantAnchor
 from tests.protocol.faults.clients import Clients
 from tests.protocol.faults.liars import HELPFUL, TACTICS, Liars

@@ -15,9 +15,9 @@ from functools import cache
 from itertools import count
 from typing import NamedTuple
 
-from snowray.protocol.ballot import DOUBTING, FINAL, HOLDING, LEANING, Ballot
-from snowray.protocol.committee import Committee, Terms
-from snowray.protocol.messages import Member
+from snowray.protocol.agreement.ray_async.ballot import DOUBTING, FINAL, HOLDING, LEANING, Ballot
+from snowray.protocol.chain.committee import Committee, Terms
+from snowray.protocol.wire.messages import Member
 from tests.protocol.search.seats import ANY_KIND, OTHER, SHIFTS, WIDTH, A, B, Seat, Seats, Step
 
 

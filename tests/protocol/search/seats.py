@@ -15,8 +15,8 @@ from functools import cache
 from itertools import count
 from typing import NamedTuple
 
-from snowray.protocol.ballot import DOUBTING, FINAL, HOLDING, LEANING, TICK, Ballot
-from snowray.protocol.messages import Reply
+from snowray.protocol.agreement.ray_async.ballot import DOUBTING, FINAL, HOLDING, LEANING, TICK, Ballot
+from snowray.protocol.wire.messages import Reply
 
 A, B = b"A", b"B"
 OTHER = {A: B, B: A, None: None}

@@ -2,7 +2,15 @@
 
 import pytest
 
-from snowray.protocol.ballot import AGAINST, DOUBTING, HOLDING, LEANING, TICK, VOUCHING, Ballot
+from snowray.protocol.agreement.ray_async.ballot import (
+    AGAINST,
+    DOUBTING,
+    HOLDING,
+    LEANING,
+    TICK,
+    VOUCHING,
+    Ballot,
+)
 from tests.protocol.search.network import Bounds, BrokenError, Search, committee_of
 from tests.protocol.search.seats import FIELDS
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 from snowray.design.certify.report import Fields
-from snowray.finality.async_certificate import MAX_RUN_DRAWS, MAX_SAMPLES, AsyncCertificate
+from snowray.finality.async_certificate import AsyncCertificate
+from snowray.finality.draws import MAX_RUN_DRAWS, MAX_SAMPLES
 from snowray.finality.stakes import Shares, Stakes, as_shares, distinct_peers
 from snowray.render.content import Report, Section, Severity, Table, Verdict
 from snowray.render.numbers import counted, percent, percent_down, percent_up, up

@@ -14,11 +14,11 @@ from msgspec.structs import replace
 from snowray.design.wan.job import SNOWFLAKE, WanJob
 from snowray.design.wan.ledger import Library, SharedCrypto
 from snowray.design.wan.network import NEVER, Network, Station
-from snowray.protocol.committee import Committee
-from snowray.protocol.digests import Hashed, hash_block, proposal_text
+from snowray.protocol.chain.committee import Committee
+from snowray.protocol.chain.digests import Hashed, hash_block, proposal_text
+from snowray.protocol.chain.merkle import History
 from snowray.protocol.host import Event, Output, Received, Sends
-from snowray.protocol.merkle import History
-from snowray.protocol.messages import (
+from snowray.protocol.wire.messages import (
     Advice,
     Block,
     Blocks,

@@ -10,7 +10,7 @@ from snowray.finality.async_certificate import certify_async
 from snowray.finality.rules.base import RuleOptions
 from snowray.finality.rules.snowflake import Snowflake
 from snowray.finality.stakes import lying_weight
-from snowray.protocol.committee import CENSUS_LIMIT
+from snowray.protocol.chain.committee import CENSUS_LIMIT
 from snowray.render.numbers import percent, percent_up
 
 RAY_ASYNC, SNOWFLAKE = RULES = get_args(RuleName)

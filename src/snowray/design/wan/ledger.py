@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from hashlib import sha512
 
-from snowray.protocol.digests import Hashed, hash_block
-from snowray.protocol.messages import Block, Seal
-from snowray.protocol.signing import Crypto
+from snowray.protocol.chain.digests import Hashed, hash_block
+from snowray.protocol.chain.signing import Crypto
 from snowray.protocol.storage import Final, Save, Undecided
+from snowray.protocol.wire.messages import Block, Seal
 
 
 class Library:

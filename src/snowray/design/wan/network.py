@@ -14,9 +14,9 @@ from random import Random
 from snowray.design.wan.scenario import WanScenario, microseconds
 from snowray.design.wan.uplink import Uplink
 from snowray.protocol.host import Arriving, Event, Output, Received, Sends, Stepper, carry_out
-from snowray.protocol.messages import Lane, Message, encode, lane
 from snowray.protocol.storage import Save
-from snowray.protocol.wire import HEADER_BYTES, MAX_BODY_BYTES
+from snowray.protocol.wire.frames import HEADER_BYTES, MAX_BODY_BYTES
+from snowray.protocol.wire.messages import Lane, Message, encode, lane
 
 NEVER = 2**62
 GRAIN = 100

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from statistics import median_high
 
 from snowray.design.wan.cast import Fault
-from snowray.protocol.digests import Hashed
+from snowray.protocol.chain.digests import Hashed
 
 
 class TrialRecord:

@@ -148,7 +148,11 @@ class WanScenario:
             check_count("heights", self.heights, 1, MAX_HEIGHTS)
 
     def _check_blocks(self) -> None:
-        from snowray.protocol.messages import MAX_BLOCK_BYTES, MAX_BLOCK_TRANSACTIONS, MAX_TRANSACTION_BYTES
+        from snowray.protocol.wire.messages import (
+            MAX_BLOCK_BYTES,
+            MAX_BLOCK_TRANSACTIONS,
+            MAX_TRANSACTION_BYTES,
+        )
 
         check_count("transactions", self.transactions, 1, MAX_BLOCK_TRANSACTIONS)
         check_count("transaction-bytes", self.transaction_bytes, MIN_TRANSACTION_BYTES, MAX_TRANSACTION_BYTES)

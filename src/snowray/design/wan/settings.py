@@ -10,7 +10,7 @@ from snowray.design.wan.scenario import WanScenario
 from snowray.errors import InputError
 from snowray.finality.parameters import DEFAULT_HORIZON
 from snowray.finality.rules.base import RuleOptions
-from snowray.protocol.committee import CENSUS_LIMIT
+from snowray.protocol.chain.committee import CENSUS_LIMIT
 
 SCENARIO_FLAGS = tuple(field.name for field in fields(WanScenario))
 OPTION_FLAGS = tuple(name for name in RULE_FLAGS if name not in ("model", "horizon"))

@@ -12,9 +12,9 @@ from snowray.design.wan.network import Station
 from snowray.design.wan.scenario import microseconds
 from snowray.finality.async_certificate import HOLD_SHARE
 from snowray.finality.rules.snowflake import Snowflake
-from snowray.protocol.digests import Hashed
+from snowray.protocol.chain.digests import Hashed
 from snowray.protocol.host import Sends
-from snowray.protocol.messages import Advice, Finals, Message, Reply
+from snowray.protocol.wire.messages import Advice, Finals, Message, Reply
 
 _TARGETS_SHARE = 0.03
 _LEAST_TARGETS = 3

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from snowray.design.wan.ledger import Ledger
 from snowray.design.wan.network import NEVER
-from snowray.protocol.committee import Committee
-from snowray.protocol.digests import Hashed, proposal_text
-from snowray.protocol.gauge import Gauge
+from snowray.protocol.agreement.gauge import Gauge
+from snowray.protocol.blocks.turns import is_relayed, relay_children
+from snowray.protocol.chain.committee import Committee
+from snowray.protocol.chain.digests import Hashed, proposal_text
+from snowray.protocol.chain.signing import Crypto
 from snowray.protocol.host import Arriving, Event, LinkUp, Received, Sends, Submit
-from snowray.protocol.messages import MAX_RUN, NO_HASH, Block, Blocks, Fetch, Notice, Proposal, encode
-from snowray.protocol.signing import Crypto
-from snowray.protocol.turns import is_relayed, relay_children
+from snowray.protocol.wire.messages import MAX_RUN, NO_HASH, Block, Blocks, Fetch, Notice, Proposal, encode
 
 _GOSSIP_EVERY = 1_000_000
 """How often a validator asks a random peer for blocks that it has missed."""

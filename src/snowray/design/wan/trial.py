@@ -17,13 +17,13 @@ from snowray.design.wan.scenario import microseconds
 from snowray.design.wan.snowflake import Baseline, SnowflakeValidator
 from snowray.design.wan.splitters import AsyncSplitter, SnowflakeSplitter
 from snowray.finality.estimator import Estimator
-from snowray.protocol.committee import Committee, Terms
-from snowray.protocol.digests import Hashed, transaction_ids
-from snowray.protocol.gauge import Gauge
+from snowray.protocol.agreement.gauge import Gauge
+from snowray.protocol.chain.committee import Committee, Terms
+from snowray.protocol.chain.digests import Hashed, transaction_ids
 from snowray.protocol.host import Event, LinkDown, LinkUp, Stepper, Submit
 from snowray.protocol.machine import Machine
-from snowray.protocol.messages import Member
 from snowray.protocol.storage import Save
+from snowray.protocol.wire.messages import Member
 
 _WARM_DRAWS = 400
 _CHAINS_TRIED = 1000

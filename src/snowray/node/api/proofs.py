@@ -10,9 +10,9 @@ from aiohttp import web
 from snowray.node.api.requests import HttpError, check_query, parse_height, parse_id, timeout_seconds
 from snowray.node.validator import Node
 from snowray.protocol.host import WantAnchor
-from snowray.protocol.messages import Anchor
-from snowray.protocol.proofs import MAX_PROOF_BYTES, MAX_PROOF_CHANGES, MAX_PROOF_SIGNATURES, Proof
-from snowray.protocol.proving import Prover
+from snowray.protocol.proofs.document import MAX_PROOF_BYTES, MAX_PROOF_CHANGES, MAX_PROOF_SIGNATURES, Proof
+from snowray.protocol.proofs.proving import Prover
+from snowray.protocol.wire.messages import Anchor
 
 _ASK_AGAIN_S = 1
 _PIECE_BYTES = 64 * 1024

@@ -11,7 +11,7 @@ from snowray.node.api.requests import HttpError, check_query, json_response, rea
 from snowray.node.changes.file import MAX_FILE_BYTES, MAY_STILL_LAND, as_founder, parse_change
 from snowray.node.validator import Node
 from snowray.node.waiters import RefusedError
-from snowray.protocol.messages import Change, Member
+from snowray.protocol.wire.messages import Change, Member
 
 MAX_CHANGES = 8
 """The most requests to change the set that a node serves at a time."""

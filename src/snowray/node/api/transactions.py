@@ -9,8 +9,8 @@ from aiohttp import web
 from snowray.node.api.requests import HttpError, json_response, parse_id, read_body, wait_seconds
 from snowray.node.validator import Node
 from snowray.node.waiters import Places, RefusedError
-from snowray.protocol.digests import transaction_ids
-from snowray.protocol.messages import MAX_BLOCK_BYTES, MAX_BLOCK_TRANSACTIONS, MAX_TRANSACTION_BYTES
+from snowray.protocol.chain.digests import transaction_ids
+from snowray.protocol.wire.messages import MAX_BLOCK_BYTES, MAX_BLOCK_TRANSACTIONS, MAX_TRANSACTION_BYTES
 
 MAX_BATCH_BODY_BYTES = 2 * MAX_BLOCK_BYTES
 MAX_BATCHES = 64

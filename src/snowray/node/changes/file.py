@@ -18,10 +18,10 @@ from snowray.node.disk import write_whole
 from snowray.node.genesis import MAX_GENESIS_BYTES, Founder, check_fits, members_of
 from snowray.node.home import read_file
 from snowray.node.identity import parse_identity
-from snowray.protocol.digests import change_text
-from snowray.protocol.messages import MAX_VALIDATORS, Change, Count, Member, Signature
-from snowray.protocol.proofs import Hex32, Signed, Signeds
-from snowray.protocol.signing import verify
+from snowray.protocol.chain.digests import change_text
+from snowray.protocol.chain.signing import verify
+from snowray.protocol.proofs.document import Hex32, Signed, Signeds
+from snowray.protocol.wire.messages import MAX_VALIDATORS, Change, Count, Member, Signature
 
 MAX_FILE_BYTES = MAX_GENESIS_BYTES
 MAY_STILL_LAND = "It may still land: see whether /validators has a new number"

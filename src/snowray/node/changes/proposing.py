@@ -12,8 +12,8 @@ from snowray.node.changes.file import as_founder, checked_members
 from snowray.node.genesis import Founder, check_size
 from snowray.node.home import CERTIFICATE, read_file
 from snowray.node.identity import Identity, parse_identity
-from snowray.protocol.committee import Committee
-from snowray.protocol.messages import Change
+from snowray.protocol.chain.committee import Committee
+from snowray.protocol.wire.messages import Change
 
 _NAMES_SHOWN = 10
 

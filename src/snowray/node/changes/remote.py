@@ -14,8 +14,8 @@ from snowray.node.changes.file import MAY_STILL_LAND, encode_change
 from snowray.node.config import parse_config
 from snowray.node.genesis import Founder, members_of, parse_genesis
 from snowray.node.home import read_file
-from snowray.protocol.committee import Committee
-from snowray.protocol.messages import Change
+from snowray.protocol.chain.committee import Committee
+from snowray.protocol.wire.messages import Change
 
 TOKEN_VARIABLE = "SNOWRAY_TOKEN"
 

@@ -8,8 +8,8 @@ from snowray.client import ValidatorSet
 from snowray.node.changes.file import fingerprint
 from snowray.node.changes.signing import Signing
 from snowray.node.init_report import Fields, guarantee, tolerated_validators
-from snowray.protocol.committee import CENSUS_LIMIT, Committee, Terms
-from snowray.protocol.messages import Change, Member
+from snowray.protocol.chain.committee import CENSUS_LIMIT, Committee, Terms
+from snowray.protocol.wire.messages import Change, Member
 from snowray.render.content import Code, FindingBlock, Report, Section, Severity, Table
 from snowray.render.numbers import percent, percent_down, percent_up
 

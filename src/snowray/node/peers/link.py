@@ -9,8 +9,8 @@ from collections import deque
 from contextlib import suppress
 
 from snowray.node.address import Address
-from snowray.protocol import wire
-from snowray.protocol.messages import Message
+from snowray.protocol.wire import frames
+from snowray.protocol.wire.messages import Message
 
 _RECORD_BYTES = 16 * 1024
 _UNSENT_BYTES = 64 * 1024
@@ -30,7 +30,7 @@ class Link:
         self.socket = connection
         self.remote = remote
         self.dialled = context.protocol == ssl.PROTOCOL_TLS_CLIENT
-        self.inbox, self.outbox = wire.Inbox(chain), wire.Outbox()
+        self.inbox, self.outbox = frames.Inbox(chain), frames.Outbox()
         self.backlog: deque[Message] = deque()
         """Messages that have arrived and wait for their turn. No more are read until it is empty."""
         self.unwritten: bytes | memoryview = b""

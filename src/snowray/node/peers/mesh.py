@@ -21,10 +21,10 @@ from snowray.node.peers.dialling import Dialler, DialOutcome
 from snowray.node.peers.link import Link
 from snowray.node.peers.roster import FOLLOWERS, PeerRoster
 from snowray.node.peers.tls import Contexts, certified_key
-from snowray.protocol import wire
-from snowray.protocol.committee import Committee
+from snowray.protocol.chain.committee import Committee
 from snowray.protocol.host import Arriving, Event, LinkDown, LinkUp, Received, Sends
-from snowray.protocol.messages import (
+from snowray.protocol.wire import frames
+from snowray.protocol.wire.messages import (
     Blocks,
     Fetch,
     Finals,
@@ -149,7 +149,7 @@ class Mesh:
         """Each message is encoded once, and each peer gets one write."""
         links, written, now = self.links, {}, clock.now()
         for peers, message in sends:
-            way, parts = wire.frames(message)
+            way, parts = frames.frames(message)
             for peer in peers:
                 link = links.get(peer)
                 if link is not None and (link.admitted or isinstance(message, _TO_SOURCES)):
@@ -228,7 +228,7 @@ class Mesh:
             if not link.secure:
                 return
             self._identify(link)
-            link.say(now, wire.hello(self._committee.terms.chain))
+            link.say(now, frames.hello(self._committee.terms.chain))
         inbox = link.inbox
         was_greeted, block_bytes = inbox.greeted, inbox.block_bytes
         messages = link.read(now)
@@ -321,8 +321,8 @@ class Mesh:
                 if not self.is_member:
                     advice = f"It must have this node in its set, or its certificate in {FOLLOWERS}/"
                 self.complain(topic, f"{name} refused this node's certificate. {advice}")
-        elif isinstance(error, wire.VersionError):
-            self.complain((topic, wire), f"cannot link to {name}: {error}. Upgrade the older of the two")
+        elif isinstance(error, frames.VersionError):
+            self.complain((topic, "version"), f"cannot link to {name}: {error}. Upgrade the older of the two")
         elif isinstance(error, PeerError | ssl.SSLError):
             if link.admitted:
                 self.complain(topic, f"dropped the link to {name}: {reason}")

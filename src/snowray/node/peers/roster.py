@@ -10,7 +10,7 @@ from snowray.errors import InputError
 from snowray.node.address import Address, parse_address
 from snowray.node.home import read_file
 from snowray.node.identity import parse_identity
-from snowray.protocol.committee import Committee
+from snowray.protocol.chain.committee import Committee
 
 FOLLOWERS = "followers"
 MAX_FOLLOWERS = 256

@@ -10,7 +10,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from snowray.node.home import CERTIFICATE, KEY
-from snowray.protocol.messages import PeerError
+from snowray.protocol.wire.messages import PeerError
 
 
 def certified_key(der: bytes) -> bytes:

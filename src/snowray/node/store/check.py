@@ -13,10 +13,10 @@ from snowray.node.store.errors import DamagedError, DamagedIndexError
 from snowray.node.store.index import INDEX, MERGE_STEP, PLACE_BITS, belongs, fingerprints, run_files
 from snowray.node.store.migration import old_blocks, old_hold
 from snowray.node.store.runs import IndexRun, Words
-from snowray.protocol.committee import Committee
-from snowray.protocol.digests import Hashed, hash_block, proposal_text
-from snowray.protocol.merkle import History
-from snowray.protocol.signing import change_problem, is_sealed, verify
+from snowray.protocol.chain.committee import Committee
+from snowray.protocol.chain.digests import Hashed, hash_block, proposal_text
+from snowray.protocol.chain.merkle import History
+from snowray.protocol.chain.signing import change_problem, is_sealed, verify
 
 
 class Summary(NamedTuple):

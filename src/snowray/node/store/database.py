@@ -17,9 +17,9 @@ from msgspec.structs import replace
 
 from snowray.node import disk
 from snowray.node.store.errors import DamagedError, StoreError
-from snowray.protocol.digests import Hashed, hash_block
-from snowray.protocol.messages import Block, Record, Seal, encode
+from snowray.protocol.chain.digests import Hashed, hash_block
 from snowray.protocol.storage import Final, Save, Undecided
+from snowray.protocol.wire.messages import Block, Record, Seal, encode
 
 DATABASE, LOG, SHARED = "chain.db", "chain.db-wal", "chain.db-shm"
 VERSION = 2

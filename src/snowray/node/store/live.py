@@ -14,8 +14,8 @@ from snowray.node.store.errors import FAULTS, DamagedError, DamagedIndexError, S
 from snowray.node.store.index import INDEX, Index
 from snowray.node.store.mark import MarkWriter
 from snowray.node.store.watch import LOG_BYTES_KEPT, Watch
-from snowray.protocol.messages import Block, Seal
 from snowray.protocol.storage import Save, Undecided
+from snowray.protocol.wire.messages import Block, Seal
 
 MIN_KEEP_BLOCKS = 100
 """A peer that is a moment behind, or a client that reads what was just final, still needs whole blocks."""

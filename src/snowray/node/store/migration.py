@@ -16,10 +16,11 @@ import msgspec
 from snowray.node import disk
 from snowray.node.store.database import DATABASE, LOG, SHARED, Owner, connect, drafted, empty_log
 from snowray.node.store.errors import DamagedError, StoreError
-from snowray.protocol.committee import Committee
-from snowray.protocol.digests import Hashed, hash_block
-from snowray.protocol.merkle import History
-from snowray.protocol.messages import (
+from snowray.protocol.chain.committee import Committee
+from snowray.protocol.chain.digests import Hashed, hash_block
+from snowray.protocol.chain.merkle import History
+from snowray.protocol.storage import Final, Save, Undecided
+from snowray.protocol.wire.messages import (
     NO_HASH,
     Block,
     Count,
@@ -29,7 +30,6 @@ from snowray.protocol.messages import (
     SignatureBytes,
     TransactionList,
 )
-from snowray.protocol.storage import Final, Save, Undecided
 
 DRAFT = f"{DATABASE}.new"
 

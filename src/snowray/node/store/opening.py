@@ -27,7 +27,7 @@ from snowray.node.store.live import Store
 from snowray.node.store.log_damage import check_log
 from snowray.node.store.mark import SaveMark, check_mark, read_mark, write_mark
 from snowray.node.store.migration import DRAFT, migrate, old_owner
-from snowray.protocol.committee import Committee
+from snowray.protocol.chain.committee import Committee
 
 _log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from snowray.errors import InputError
 from snowray.node.validity.runner import Runner, Verdicts
 from snowray.node.waiters import RefusedError
-from snowray.protocol.digests import transaction_ids
+from snowray.protocol.chain.digests import transaction_ids
 from snowray.protocol.host import UNJUDGED, Refusal, Submit
 
 _VERDICTS_KEPT = 50_000

@@ -1,0 +1,1 @@
+"""Getting blocks: turns, relays, fetching, catching up and serving."""

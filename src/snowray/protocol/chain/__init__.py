@@ -1,0 +1,1 @@
+"""Final blocks, sets and their terms, hashes and signed texts."""

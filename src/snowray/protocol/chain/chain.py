@@ -1,0 +1,173 @@
+"""The final blocks, the sets that they put in force, and what the next block must be."""
+
+from bisect import bisect_left
+from collections.abc import Collection, Sequence
+
+from snowray.protocol.chain import merkle
+from snowray.protocol.chain.committee import Committee
+from snowray.protocol.chain.digests import Hashed, proposal_text
+from snowray.protocol.chain.signing import Crypto, change_problem, is_sealed
+from snowray.protocol.storage import Final, Save, Storage
+from snowray.protocol.wire.messages import (
+    MAX_BLOCK_BYTES,
+    MAX_BLOCK_TRANSACTIONS,
+    NO_HASH,
+    Anchor,
+    Block,
+    Header,
+    Seal,
+)
+
+_OLD_SEALS_KEPT = 64
+
+
+def payload_bytes(block: Block) -> int:
+    return sum(map(len, block.transactions)) + len(block.pruned_ids)
+
+
+class Chain:
+    """Reads see what this step has added, as well as what is on disk."""
+
+    def __init__(self, genesis: Committee, crypto: Crypto, storage: Storage) -> None:
+        self.id = genesis.terms.chain
+        self._genesis = genesis
+        self._crypto = crypto
+        self._storage = storage
+        self.unsaved: Save | None = None
+        self._unsaved_ids: set[bytes] = set()
+        self.tip, self.tip_hash = storage.tip()
+        self._saved_tip = self.tip
+        self._changes = list(storage.changes())
+        self.committee = self._stored_set(len(self._changes))
+        """The set in force at the next height."""
+        handing_over = self._changes[-1:] == [self.tip]
+        self.previous = self._stored_set(len(self._changes) - 1) if handing_over else None
+        """The set that the last final block replaced, if it replaced one."""
+        self.history = merkle.History(self.tip, self._subtrees)
+        self.is_old = genesis.terms.legacy and (self.tip == 0 or self.block(self.tip).place is not None)
+        """Whether every block so far is of version 1, so that the next may be too."""
+        self._old_seals: dict[int, Seal] = {}
+        self._last_header: Header | None = None
+
+    def _stored_set(self, number: int) -> Committee:
+        change = self.block(self._changes[number - 1]).change if number else None
+        return self._genesis if change is None else Committee(self._genesis.terms, number, change.members)
+
+    def saving(self) -> Save:
+        if self.unsaved is None:
+            self.unsaved = Save()
+        return self.unsaved
+
+    def take_save(self) -> Save | None:
+        """The caller has it on disk before the next read."""
+        save, self.unsaved, self._unsaved_ids, self._saved_tip = self.unsaved, None, set(), self.tip
+        return save
+
+    def _final(self, height: int) -> Final:
+        return self.saving().final[height - self._saved_tip - 1]
+
+    def _subtrees(self, height: int) -> Sequence[bytes]:
+        return self._final(height).subtrees if height > self._saved_tip else self._storage.subtrees(height)
+
+    def block(self, height: int) -> Block:
+        return self._final(height).hashed.block if height > self._saved_tip else self._storage.block(height)
+
+    def hashes(self, first: int, limit: int) -> list[bytes]:
+        if first == self.tip:
+            return [self.tip_hash]
+        saved = list(self._storage.hashes(first, limit))
+        unsaved = range(first + len(saved), min(first + limit, self.tip + 1))
+        return saved + [self._final(height).hashed.hash for height in unsaved]
+
+    def final_among(self, ids: Sequence[bytes]) -> Collection[bytes]:
+        return self._unsaved_ids.intersection(ids).union(self._storage.locate(ids)) if ids else ()
+
+    def set_number(self, height: int) -> int:
+        return bisect_left(self._changes, height)
+
+    def is_next(self, hashed: Hashed) -> bool:
+        """Every check of a block for the next height but two: the application's, and transactions that are
+        already final. The checks that cost least come first."""
+        block, ids = hashed.block, hashed.ids
+        return (
+            (block.height, block.parent) == (self.tip + 1, self.tip_hash)
+            and block.proposer in self.committee.stakes
+            and payload_bytes(block) <= MAX_BLOCK_BYTES
+            and len(ids) <= MAX_BLOCK_TRANSACTIONS
+            and not (block.pruned_ids and (block.transactions or len(block.pruned_ids) % 32))
+            and self._crypto.verify(block.proposer, block.signature, proposal_text(hashed))
+            and len(set(ids)) == len(ids)
+            and (self._is_next_new(block) if block.place is None else self._is_next_old(block))
+        )
+
+    def _is_next_old(self, block: Block) -> bool:
+        """Its hash leaves out all that version 1 did not have, so each of those has one allowed value."""
+        return (
+            self.is_old
+            and self.committee.places[block.proposer] == block.place
+            and (block.history, block.change, block.handover) == (NO_HASH, None, ())
+        )
+
+    def _is_next_new(self, block: Block) -> bool:
+        verify = self._crypto.verify
+        if block.history != self.history.root:
+            return False
+        if block.change is not None and change_problem(self.committee, block.change, verify):
+            return False
+        if self.previous is None:
+            return not block.handover
+        return is_sealed(self.previous, self._handover(self.previous, block), verify)
+
+    def _handover(self, previous: Committee, block: Block) -> Seal:
+        return Seal(previous.number, self.tip, self.tip_hash, block.handover)
+
+    def append(self, hashed: Hashed) -> None:
+        """Make a block final that `is_next`."""
+        block = hashed.block
+        if self.previous is not None:
+            self.keep_seal(self._handover(self.previous, block))
+        self.saving().final.append(Final(hashed, self.history.append(hashed.hash)))
+        self._unsaved_ids.update(hashed.ids)
+        self.tip, self.tip_hash, self.previous = block.height, hashed.hash, None
+        self.is_old = block.place is not None
+        if block.change is not None:
+            self._changes.append(block.height)
+            self.previous = self.committee
+            self.committee = Committee(self.previous.terms, len(self._changes), block.change.members)
+
+    def seal(self, set_number: int) -> Seal | None:
+        """The seal on the highest block of this set that has one."""
+        unsaved = (
+            [seal for seal in self.unsaved.seals if seal.set_number == set_number] if self.unsaved else []
+        )
+        return unsaved[-1] if unsaved else self._storage.seal(set_number)
+
+    def handover(self) -> Seal | None:
+        """The seal that the first block of a new set must carry, once it has been gathered."""
+        seal = None if self.previous is None else self.seal(self.previous.number)
+        return seal if seal is not None and seal.height == self.tip else None
+
+    def keep_seal(self, seal: Seal) -> None:
+        """Keep a checked seal on a final block."""
+        if self.is_old:
+            # A block of version 1 has no history, so its seal proves no other block.
+            if len(self._old_seals) >= _OLD_SEALS_KEPT:
+                del self._old_seals[next(iter(self._old_seals))]
+            self._old_seals[seal.height] = seal
+        kept = self.seal(seal.set_number)
+        if kept is None or kept.height < seal.height:
+            save = self.saving()
+            save.seals = [*(other for other in save.seals if other.set_number != seal.set_number), seal]
+
+    def anchor(self, height: int) -> Anchor | None:
+        """What proves this final block to anyone who knows its set."""
+        seal = self.seal(self.set_number(height))
+        if seal is None or seal.height < height:
+            return None
+        if seal.height == height:
+            return Anchor(seal)
+        if self._last_header is None or self._last_header.height != seal.height:
+            self._last_header = self._crypto.hash_block(self.id, self.block(seal.height)).header
+        if self._last_header is None:
+            return Anchor(self._old_seals[height]) if height in self._old_seals else None
+        return Anchor(seal, self._last_header, merkle.path(height - 1, seal.height - 1, self.history.span))

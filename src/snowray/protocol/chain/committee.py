@@ -1,0 +1,139 @@
+"""One validator set of a chain: its stakes, its thresholds, and the orders in which its members lead."""
+
+import math
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from hashlib import sha512
+from itertools import accumulate
+
+from snowray.finality.async_certificate import certify_async
+from snowray.finality.stakes import lying_weight
+from snowray.protocol.wire.messages import Member
+
+RandomBits = Callable[[int], int]
+"""Returns that many fresh, secret, uniform bits."""
+
+CENSUS_LIMIT = 128
+"""The largest set for which a new chain takes only censuses, unless it is told to sample."""
+_ORDERS_KEPT = 4
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a genesis fixes for the life of a chain."""
+
+    chain: bytes
+    max_faulty: float
+    bits: float
+    sampling: bool
+    """Whether polls may be samples, and holds may vouch by their age."""
+    slot: int
+    """The length of a slot, in microseconds."""
+    legacy: bool = False
+    """Whether the chain was founded at version 1, so that it may begin with blocks of that version."""
+
+
+def random_below(limit: int, random_bits: RandomBits) -> int:
+    """Exactly uniform, which the certificate needs at tails of 2^-128 and a float is not."""
+    bits = limit.bit_length()
+    while (ticket := random_bits(bits)) >= limit:
+        pass
+    return ticket
+
+
+def random_token(random_bits: RandomBits) -> bytes:
+    return random_bits(128).to_bytes(16)
+
+
+class Committee:
+    """Set `number` of a chain, where the genesis has set 0. Any number of machines can share one."""
+
+    def __init__(self, terms: Terms, number: int, members: Sequence[Member]) -> None:
+        self.terms = terms
+        self.number = number
+        self.members = tuple(members)
+        self.keys = tuple(member.key for member in members)
+        self.stakes = {member.key: member.stake for member in members}
+        self.places = {key: place for place, key in enumerate(self.keys)}
+        if len(self.stakes) != len(members) or not all(self.stakes.values()):
+            raise ValueError("a committee's members need distinct keys and positive stakes")
+        self._running_totals = list(accumulate(self.stakes.values()))
+        self.total = self._running_totals[-1]
+        self.certificate = certify_async(len(members), terms.max_faulty, terms.bits)
+        self.faulty_stake = lying_weight(self.total, terms.max_faulty)
+        self.finalize_stake = math.floor(self.total * (Fraction(1, 2) + Fraction(repr(terms.max_faulty))))
+        """The most stake that is not strictly more than ½ + max-faulty."""
+        self._orders: dict[int, ProposerOrder] = {}
+
+    def stake(self, keys: Iterable[bytes]) -> int:
+        """Of distinct keys. One that is not a member's has none."""
+        return sum(self.stakes.get(key, 0) for key in keys)
+
+    def includes_honest(self, stake: int) -> bool:
+        """Whether this is strictly more than max-faulty of the stake."""
+        return stake > self.faulty_stake
+
+    def sample(self, draws: int, random_bits: RandomBits) -> dict[bytes, int]:
+        """Draws by stake, with replacement: how many each validator stands for."""
+        keys, totals, total = self.keys, self._running_totals, self.total
+        return Counter([keys[bisect_right(totals, random_below(total, random_bits))] for _ in range(draws)])
+
+    def guide(self, height: int, slot: int) -> bytes:
+        return self.keys[bisect_right(self._running_totals, self.ticket(b"guide", height, slot) % self.total)]
+
+    def proposers(self, height: int) -> "ProposerOrder":
+        if height not in self._orders:
+            if len(self._orders) >= _ORDERS_KEPT:
+                del self._orders[next(iter(self._orders))]
+            self._orders[height] = ProposerOrder(self, height)
+        return self._orders[height]
+
+    def ticket(self, purpose: bytes, height: int, number: int) -> int:
+        """512 public bits that every validator works out alike."""
+        seed = purpose + self.terms.chain + height.to_bytes(8) + number.to_bytes(8)
+        return int.from_bytes(sha512(seed).digest())
+
+    def stake_between(self, start: int, end: int) -> int:
+        """Of the members from place `start` up to, and not including, `end`."""
+        return self._running_totals[end - 1] - (self._running_totals[start - 1] if start else 0)
+
+
+class ProposerOrder:
+    """Every member in the order of their turns at one height: drawn by stake, without replacement.
+
+    Ranks are drawn only when asked for, in log n steps each. The stake that is gone from the draw is kept
+    in a sparse Fenwick tree.
+    """
+
+    def __init__(self, committee: Committee, height: int) -> None:
+        self._committee = committee
+        self._height = height
+        self._order: list[bytes] = []
+        self._gone: Counter[int] = Counter()
+        self._stake_left = committee.total
+
+    def __getitem__(self, rank: int) -> bytes:
+        if rank >= len(self._committee.keys):
+            raise IndexError(rank)
+        while rank >= len(self._order):
+            self._draw()
+        return self._order[rank]
+
+    def _draw(self) -> None:
+        committee, count = self._committee, len(self._committee.keys)
+        ticket = committee.ticket(b"proposer", self._height, count - len(self._order)) % self._stake_left
+        place = 0
+        for level in reversed(range(count.bit_length())):
+            end = place + (1 << level)
+            if end <= count and (stake := committee.stake_between(place, end) - self._gone[end]) <= ticket:
+                place, ticket = end, ticket - stake
+        self._order.append(committee.keys[place])
+        stake = committee.stakes[committee.keys[place]]
+        self._stake_left -= stake
+        node = place + 1
+        while node <= count:
+            self._gone[node] += stake
+            node += node & -node

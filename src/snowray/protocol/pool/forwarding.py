@@ -1,0 +1,143 @@
+"""How what is pending reaches proposers: it goes to the one whose turn is next, and to no peer twice."""
+
+from collections.abc import Mapping
+from hashlib import sha256
+
+from snowray.protocol.agreement.ray_async.decision import Decision
+from snowray.protocol.blocks.turns import first_proposer
+from snowray.protocol.chain.committee import random_below
+from snowray.protocol.chain.digests import change_text, transaction_ids
+from snowray.protocol.chain.signing import change_problem
+from snowray.protocol.context import Context
+from snowray.protocol.host import UNJUDGED, Refusal, Submit, SubmitChange
+from snowray.protocol.pool.pool import POOL_BYTES, Pool, block_sized
+from snowray.protocol.wire.messages import (
+    MAX_BLOCK_TRANSACTIONS,
+    MAX_RUN,
+    MAX_TRANSACTION_BYTES,
+    Change,
+    Offer,
+    Transactions,
+    Want,
+)
+
+
+class Forwarder:
+    def __init__(self, context: Context, pool: Pool) -> None:
+        self._context = context
+        self._pool = pool
+        self._change_id = b""
+        self._change_sent_to: set[bytes] = set()
+        self._last_round: tuple[object, ...] = ()
+        """What the last offer was made for. Nothing more is sent until that changes, or more is submitted."""
+        self._proposed: tuple[bytes | None, frozenset[bytes]] = (None, frozenset())
+        self._oldest: list[bytes] = []
+        self._wanted: set[bytes] = set()
+        """What we have asked for in this slot, so that two who offer it do not both send it."""
+
+    def submit(self, event: Submit) -> Refusal | None:
+        known = {id: data for id, data in event.transactions.items() if id in self._pool}
+        new = self._not_final({id: data for id, data in event.transactions.items() if id not in known})
+        if refusals := self._context.refusals(list(new.values())):
+            place = min(refusals, key=lambda place: (refusals[place] == UNJUDGED, place))
+            if refusals[place] == UNJUDGED:
+                return Refusal(
+                    event, "the application had no time to judge this request. Try again", full=True
+                )
+            return Refusal(event, f"transaction {list(new)[place].hex()} is refused: {refusals[place]}")
+        if not self._pool.add_own(known | new if known else new):
+            return Refusal(event, "the pool is full, and took none of this request. Try again", full=True)
+        self._last_round = ()
+        return None
+
+    def submit_change(self, event: SubmitChange) -> Refusal | None:
+        problem = change_problem(self._context.chain.committee, event.change, self._context.crypto.verify)
+        if problem is not None:
+            return Refusal(event, problem)
+        self._keep(event.change)
+        return None
+
+    def _keep(self, change: Change) -> None:
+        self._pool.change, self._change_id = change, sha256(change_text(change)).digest()
+        self._change_sent_to, self._last_round = set(), ()
+
+    def _not_final(self, transactions: dict[bytes, bytes]) -> dict[bytes, bytes]:
+        final = self._context.chain.final_among(list(transactions))
+        return {id: data for id, data in transactions.items() if id not in final} if final else transactions
+
+    def on_transactions(self, peer: bytes, message: Transactions) -> None:
+        """A guest may reach no proposer but us, so we pass its transactions on as our own clients'."""
+        pairs = zip(transaction_ids(message.transactions), message.transactions, strict=True)
+        new: Mapping[bytes, bytes] = self._not_final({id: data for id, data in pairs if id not in self._pool})
+        if refusals := self._context.refusals(list(new.values())):
+            if peer in self._context.links:
+                self._context.tell_refused([peer], list(new), refusals)
+            new = {id: data for place, (id, data) in enumerate(new.items()) if place not in refusals}
+        if peer in self._context.links.guests and self._pool.add_own(new, POOL_BYTES // 2):
+            self._last_round = ()
+        else:
+            self._pool.add(peer, new)
+
+    def on_change(self, peer: bytes, change: Change) -> None:
+        if self._pool.change is None and self.submit_change(SubmitChange(change)) is None:
+            self._change_sent_to.add(peer)
+
+    def on_offer(self, peer: bytes, offer: Offer) -> None:
+        lacking = [id for id in offer.ids if id not in self._pool and id not in self._wanted]
+        final = self._context.chain.final_among(lacking)
+        has_change = self._pool.change is not None
+        if ids := [id for id in lacking if id not in final and not (has_change and id == self._change_id)]:
+            self._context.send(peer, Want(tuple(ids)))
+            if len(self._wanted) < MAX_BLOCK_TRANSACTIONS:
+                self._wanted.update(ids)
+
+    def on_want(self, peer: bytes, want: Want) -> None:
+        if self._pool.change is not None and self._change_id in want.ids:
+            self._context.send(peer, self._pool.change)
+        self._send(peer, self._pool.wanted(peer, want.ids))
+
+    def _send(self, peer: bytes, transactions: list[bytes]) -> None:
+        """In small parts, so that on a slow link the first can be proposed while the rest still travels."""
+        for part in block_sized(transactions, MAX_TRANSACTION_BYTES):
+            self._context.send(peer, Transactions(part))
+
+    def _targets(self, decision: Decision) -> list[bytes]:
+        """The awaited proposer or, once this height has a block, the first of the next."""
+        context = self._context
+        if decision.ballot.block is None and decision.turns is not None:
+            proposer: bytes | None = decision.turns.current
+            if not decision.voting and decision.turns.current not in context.links:
+                # Its turns have run out on a member that it has no link to, and any other will do.
+                proposer = first_proposer(context, decision.height, voting=False)
+        else:
+            proposer = first_proposer(context, decision.height + 1, voting=decision.voting)
+        if proposer is not None and proposer in context.links:
+            return [proposer]
+        # A follower may be linked to other followers alone.
+        return [] if decision.voting else list(context.links.guests)
+
+    def advance(self, decision: Decision) -> None:
+        pool, block = self._pool, decision.ballot.block
+        if not pool.has_own and pool.change is None:
+            return
+        targets = self._targets(decision)
+        if self._last_round == (decision.height, block, targets):
+            return
+        self._last_round = (decision.height, block, targets)
+        if targets and self._proposed[0] != block:
+            self._proposed = (block, frozenset(decision.candidates.blocks[block].ids if block else ()))
+        for peer in targets:
+            self._send(peer, pool.unoffered(peer, self._proposed[1]))
+            if pool.change is not None and block is None and peer not in self._change_sent_to:
+                self._change_sent_to.add(peer)
+                self._context.send(peer, pool.change)
+
+    def repair(self, decision: Decision) -> None:
+        """Once a slot: offer the ids of what has waited a whole one, in case it was lost or dropped."""
+        self._wanted.clear()
+        oldest = self._pool.next_ids(MAX_RUN - 1) + ([self._change_id] if self._pool.change else [])
+        stale, self._oldest = tuple(filter(set(self._oldest).__contains__, oldest)), oldest
+        if stale and (members := self._context.links.members() or list(self._context.links.guests)):
+            # The awaited proposer may be a liar, or gone for good.
+            anyone = members[random_below(len(members), self._context.random_bits)]
+            self._context.multicast(list(dict.fromkeys([*self._targets(decision), anyone])), Offer(stale))

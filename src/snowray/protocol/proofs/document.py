@@ -1,0 +1,140 @@
+"""A proof of finality as a JSON document, and its limits. docs/validator-proofs.md specifies it.
+
+`proving.py` makes one and `verifying.py` checks one. The client imports this file, so it stays light.
+"""
+
+from typing import Annotated, Literal, NamedTuple
+
+import msgspec
+from msgspec import UNSET, Meta, UnsetType
+
+from snowray.protocol.wire.messages import MAX_BLOCK_TRANSACTIONS, MAX_VALIDATORS, Count, Height
+
+MAX_PROOF_BYTES = 64 * 1024 * 1024
+MAX_PROOF_CHANGES = 10_000
+MAX_PROOF_SIGNATURES = 100_000
+
+# Each value has one spelling, so that no altered text means the same.
+Hex32 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+Hex64 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{128}\Z")]
+_Stake = Annotated[str, Meta(pattern=r"\A[1-9][0-9]{0,308}\Z")]
+_Path = Annotated[tuple[Hex32, ...], Meta(max_length=64)]
+
+
+class ProofError(ValueError):
+    """The document does not prove what it says. The message gives the first reason."""
+
+
+class Pin(NamedTuple):
+    """A block that the verifier knows to be final."""
+
+    height: int
+    hash: str
+
+
+class Proven(msgspec.Struct, frozen=True):
+    """What a proof showed to be final. `id` and `index` are None if it was the proof of a block."""
+
+    chain: str
+    height: int
+    hash: str
+    id: str | None
+    index: int | None
+
+
+class _Part(msgspec.Struct, frozen=True, forbid_unknown_fields=True, gc=False):
+    """A field that nobody checks could mislead a reader, so there are no unknown ones."""
+
+
+class Signed(_Part, frozen=True):
+    key: Hex32
+    signature: Hex64
+
+
+Signeds = Annotated[tuple[Signed, ...], Meta(max_length=MAX_VALIDATORS)]
+
+
+class HeaderFields(_Part, frozen=True):
+    """`messages.Header`, but for the height, which stands beside it."""
+
+    parent: Hex32
+    proposer: Hex32
+    history: Hex32
+    count: Count
+    root: Hex32
+    next_set: Hex32
+    witnesses: Hex32
+
+
+class OldBlock(_Part, frozen=True):
+    """A block of version 1 has no Merkle root, so its hash takes every id."""
+
+    parent: Hex32
+    place: Count
+    ids: Annotated[tuple[Hex32, ...], Meta(max_length=MAX_BLOCK_TRANSACTIONS)]
+
+
+class Descendant(_Part, frozen=True):
+    """A later block, and the path from the proven one to its history."""
+
+    height: Height
+    header: HeaderFields
+    path: _Path
+
+
+class Seat(_Part, frozen=True):
+    key: Hex32
+    stake: _Stake
+    """In a string, because many JSON readers round large numbers."""
+    details: Hex32
+
+
+class Succession(_Part, frozen=True):
+    """The block that ended a set, the set that it put in force, and the old set's seal on it."""
+
+    height: Height
+    header: HeaderFields
+    members: Annotated[tuple[Seat, ...], Meta(min_length=1, max_length=MAX_VALIDATORS)]
+    signatures: Signeds
+
+
+class Proof(_Part, frozen=True, kw_only=True):
+    version: Literal[1]
+    chain: Hex32
+    height: Height
+    hash: Hex32
+    id: Hex32 | UnsetType = UNSET
+    index: Count | UnsetType = UNSET
+    path: _Path | UnsetType = UNSET
+    header: HeaderFields | UnsetType = UNSET
+    old_block: OldBlock | UnsetType = UNSET
+    descendant: Descendant | UnsetType = UNSET
+    signatures: Signeds
+    """On the descendant, or without one on the block. A proof that ends at a pinned block has none."""
+    changes: Annotated[tuple[Succession, ...], Meta(max_length=MAX_PROOF_CHANGES)]
+
+
+class _Versioned(msgspec.Struct):
+    version: int = 1
+    error: str | None = None
+
+
+def parse_proof(text: bytes) -> Proof:
+    if len(text) > MAX_PROOF_BYTES:
+        raise ProofError(f"it is over the limit of {MAX_PROOF_BYTES:,} bytes")
+    try:
+        text = text.decode("utf-8-sig").encode()
+        top = msgspec.json.decode(text, type=_Versioned)
+        if top.error is not None:
+            raise ProofError(f"it is a node's refusal, which says: {top.error[:200]}")
+        if top.version != 1:
+            raise ProofError(f"it has version {top.version}, and this release reads version 1")
+        proof = msgspec.json.decode(text, type=Proof)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise ProofError(f"it is not a whole proof: {str(error)[:200]}") from None
+    # Readers differ on which of two fields with one name counts. No value has a colon, so each is a field.
+    if text.count(b":") != msgspec.json.encode(proof).count(b":"):
+        raise ProofError("it has a field twice")
+    if len(proof.signatures) + sum(len(one.signatures) for one in proof.changes) > MAX_PROOF_SIGNATURES:
+        raise ProofError(f"it is over the limit of {MAX_PROOF_SIGNATURES:,} signatures")
+    return proof

@@ -1,0 +1,116 @@
+"""Making proofs of finality from a store. Pruned blocks keep all that a proof needs."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from snowray.protocol.chain import merkle
+from snowray.protocol.chain.committee import Committee
+from snowray.protocol.chain.digests import Hashed, details_digest, hash_block
+from snowray.protocol.proofs.document import (
+    Descendant,
+    HeaderFields,
+    OldBlock,
+    Proof,
+    Seat,
+    Signed,
+    Signeds,
+    Succession,
+)
+from snowray.protocol.storage import Storage
+from snowray.protocol.wire.messages import Anchor, Header, Seal
+
+_BLOCKS_KEPT = 4
+"""Clients ask for the proofs of a batch in turn, and those share their blocks."""
+
+
+def _hex(hashes: Sequence[bytes]) -> tuple[str, ...]:
+    return tuple(one.hex() for one in hashes)
+
+
+def _fields(header: Header) -> HeaderFields:
+    parent, proposer, history = _hex((header.parent, header.proposer, header.history))
+    root, next_set, witnesses = _hex((header.root, header.next_set, header.witnesses))
+    return HeaderFields(parent, proposer, history, header.count, root, next_set, witnesses)
+
+
+class _Tree:
+    """A block, and the roots of the parts of its tree that paths have needed."""
+
+    def __init__(self, hashed: Hashed) -> None:
+        self.hashed = hashed
+        self._roots: dict[tuple[int, int], bytes] = {}
+
+    def span(self, start: int, end: int) -> bytes:
+        if (start, end) not in self._roots:
+            self._roots[start, end] = merkle.root(self.hashed.ids[start:end])
+        return self._roots[start, end]
+
+
+class Prover:
+    """Its proofs have no `changes`. The caller adds `succession(n)` for each set n before the block's own."""
+
+    def __init__(self, genesis: Committee, storage: Storage) -> None:
+        self._genesis, self._storage = genesis, storage
+        self._tree = lru_cache(_BLOCKS_KEPT)(self._read_tree)
+        self._committee = lru_cache(2)(self._read_committee)
+
+    def sealed(self, height: int, index: int | None, anchor: Anchor) -> Proof:
+        proof = replace(self._bare(height, index), signatures=self._fewest(anchor.seal))
+        if anchor.header is None:
+            return proof
+        later = Descendant(anchor.header.height, _fields(anchor.header), _hex(anchor.path))
+        return replace(proof, descendant=later)
+
+    def pinned(self, height: int, index: int | None, pin: int) -> Proof | None:
+        """Leads to the final block at `pin`, not below `height`. None if that block has no history."""
+        if pin == height:
+            return self._bare(height, index)
+        if (header := self._tree(pin).hashed.header) is None:
+            return None
+        path = merkle.path(height - 1, pin - 1, merkle.History(0, self._storage.subtrees).span)
+        return replace(self._bare(height, index), descendant=Descendant(pin, _fields(header), _hex(path)))
+
+    def succession(self, number: int) -> Succession:
+        """How set `number` ended. The next set must have a final block, which carries the seal."""
+        height = self._storage.changes()[number]
+        block, hash, _, header = hash_block(self._genesis.terms.chain, self._storage.block(height))
+        if header is None or block.change is None:
+            raise RuntimeError(f"block {height} has no change")
+        seal = Seal(number, height, hash, self._storage.block(height + 1).handover)
+        seats = (
+            Seat(one.key.hex(), str(one.stake), details_digest(one).hex()) for one in block.change.members
+        )
+        return Succession(height, _fields(header), tuple(seats), self._fewest(seal))
+
+    def _bare(self, height: int, index: int | None) -> Proof:
+        tree = self._tree(height)
+        block, hash, ids, header = tree.hashed
+        chain = self._genesis.terms.chain.hex()
+        proof = Proof(version=1, chain=chain, height=height, hash=hash.hex(), signatures=(), changes=())
+        if index is not None:
+            proof = replace(proof, id=ids[index].hex(), index=index)
+        if header is None:
+            return replace(proof, old_block=OldBlock(block.parent.hex(), block.place or 0, _hex(ids)))
+        if index is not None:
+            proof = replace(proof, path=_hex(merkle.path(index, len(ids), tree.span)))
+        return replace(proof, header=_fields(header))
+
+    def _fewest(self, seal: Seal) -> Signeds:
+        """The heaviest signers that are enough, so that the proof is small and none can be cut from it."""
+        committee = self._committee(seal.set_number)
+        stakes = committee.stakes
+        chosen, stake = [], 0
+        for one in sorted(seal.signatures, key=lambda one: (-stakes[one.key], one.key)):
+            if not committee.includes_honest(stake):
+                chosen.append(Signed(one.key.hex(), one.value.hex()))
+                stake += stakes[one.key]
+        return tuple(chosen)
+
+    def _read_tree(self, height: int) -> _Tree:
+        return _Tree(hash_block(self._genesis.terms.chain, self._storage.block(height)))
+
+    def _read_committee(self, number: int) -> Committee:
+        change = self._storage.block(self._storage.changes()[number - 1]).change if number else None
+        return self._genesis if change is None else Committee(self._genesis.terms, number, change.members)

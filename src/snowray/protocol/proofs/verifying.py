@@ -1,0 +1,128 @@
+"""Checking a proof of finality, with nothing but the genesis and perhaps a pinned block."""
+
+from msgspec import UNSET
+
+from snowray.protocol.chain import merkle
+from snowray.protocol.chain.committee import Committee
+from snowray.protocol.chain.digests import header_hash, old_block_hash, seats_digest
+from snowray.protocol.chain.signing import is_sealed, verify
+from snowray.protocol.proofs.document import HeaderFields, Pin, Proof, ProofError, Proven, Signeds, Succession
+from snowray.protocol.wire.messages import Header, Member, Seal, Signature
+
+_raw = bytes.fromhex
+
+
+def check_proof(genesis: Committee, proof: Proof, pin: Pin | None = None) -> Proven:
+    """Raises `ProofError` unless every field is as a final block makes it.
+
+    It is sound while no set that signs in the proof has had more than max-faulty of its keys misused. With a
+    pin, that is asked only of the sets after the pinned block.
+    """
+    chain = genesis.terms.chain
+    if proof.chain != chain.hex():
+        raise ProofError(f"it is for chain {proof.chain[:12]}, and this genesis founds {chain.hex()[:12]}")
+    _check_block(genesis, proof)
+    _check_inclusion(proof)
+    top = _top(chain, proof)
+    if pin is not None:
+        _check_pin(chain, proof, top, pin)
+    if proof.signatures or proof.changes:
+        committee, ended = genesis, 0
+        for change in proof.changes:
+            if not ended < change.height < proof.height:
+                raise ProofError("its changes of the set are not in order, below the height that it proves")
+            committee, ended = _succeed(committee, change), change.height
+        _check_seal(committee, top, proof.signatures)
+    elif pin != top:
+        raise ProofError(f"it has no signatures, so it holds only with block {top.height} pinned")
+    if proof.id is UNSET or proof.index is UNSET:
+        return Proven(proof.chain, proof.height, proof.hash, None, None)
+    return Proven(proof.chain, proof.height, proof.hash, proof.id, proof.index)
+
+
+def _hashed(chain: bytes, height: int, fields: HeaderFields) -> Pin:
+    parent, proposer, history = map(_raw, (fields.parent, fields.proposer, fields.history))
+    root, next_set, witnesses = map(_raw, (fields.root, fields.next_set, fields.witnesses))
+    header = Header(height, parent, proposer, history, fields.count, root, next_set, witnesses)
+    return Pin(height, header_hash(chain, header).hex())
+
+
+def _check_block(genesis: Committee, proof: Proof) -> None:
+    chain, header, old = genesis.terms.chain, proof.header, proof.old_block
+    if header is not UNSET and old is UNSET:
+        found = _hashed(chain, proof.height, header).hash
+    elif old is not UNSET and header is UNSET:
+        if not genesis.terms.legacy or proof.changes:
+            raise ProofError("only the first set of a chain founded at version 1 has an old_block")
+        found = old_block_hash(chain, proof.height, _raw(old.parent), old.place, [*map(_raw, old.ids)]).hex()
+    else:
+        raise ProofError("it needs either a header or an old_block")
+    if found != proof.hash:
+        raise ProofError("its hash is not that of the block that it describes")
+
+
+def _check_inclusion(proof: Proof) -> None:
+    id, index, path, header, old = proof.id, proof.index, proof.path, proof.header, proof.old_block
+    if id is UNSET and index is UNSET and path is UNSET:
+        return
+    if id is not UNSET and index is not UNSET:
+        if old is not UNSET and path is UNSET and old.ids[index : index + 1] == (id,):
+            return
+        if header is not UNSET and path is not UNSET:
+            root = merkle.root_by_path(_raw(id), index, header.count, [*map(_raw, path)])
+            if root == _raw(header.root):
+                return
+    raise ProofError("it does not show that the block has this transaction at this index")
+
+
+def _top(chain: bytes, proof: Proof) -> Pin:
+    """The block whose finality makes the proven one final."""
+    later = proof.descendant
+    if later is UNSET:
+        return Pin(proof.height, proof.hash)
+    root = merkle.root_by_path(_raw(proof.hash), proof.height - 1, later.height - 1, [*map(_raw, later.path)])
+    if root != _raw(later.header.history):
+        raise ProofError(f"it does not show that block {later.height} descends from block {proof.height}")
+    return _hashed(chain, later.height, later.header)
+
+
+def _check_pin(chain: bytes, proof: Proof, top: Pin, pin: Pin) -> None:
+    """A header does not name its own set, so only a pinned change says which set signs later blocks."""
+    changes = [_hashed(chain, one.height, one.header) for one in proof.changes if one.height == pin.height]
+    named = [one for one in (Pin(proof.height, proof.hash), top, *changes) if one.height == pin.height]
+    if any(one != pin for one in named):
+        raise ProofError(f"its block {pin.height} is not the pinned one")
+    if not named and pin.height > proof.height:
+        raise ProofError(f"it does not lead to the pinned block. Ask for it again with ?pin={pin.height}")
+    if not named:
+        raise ProofError(
+            f"it is of a block after the pinned one, and does not show that block {pin.height} changed the "
+            f"set. Pin block {proof.height} or a later one, or the block that began a set that you trust"
+        )
+
+
+def _succeed(committee: Committee, change: Succession) -> Committee:
+    seats = [(_raw(seat.key), int(seat.stake), _raw(seat.details)) for seat in change.members]
+    if seats_digest(seats).hex() != change.header.next_set:
+        raise ProofError(f"its set {committee.number + 1} is not the one that block {change.height} names")
+    _check_seal(committee, _hashed(committee.terms.chain, change.height, change.header), change.signatures)
+    if len({key for key, _, _ in seats}) != len(seats):
+        raise ProofError(f"its set {committee.number + 1} has a key twice")
+    return Committee(
+        committee.terms, committee.number + 1, [Member.of(key, stake) for key, stake, _ in seats]
+    )
+
+
+def _check_seal(committee: Committee, block: Pin, signed: Signeds) -> None:
+    signatures = tuple(Signature(_raw(one.key), _raw(one.signature)) for one in signed)
+    if is_sealed(committee, Seal(committee.number, block.height, _raw(block.hash), signatures), verify):
+        return
+    stake = committee.stake({one.key for one in signatures})
+    if committee.includes_honest(stake):
+        raise ProofError(
+            f"a signature on block {block.height} is false, repeated or not from set {committee.number}"
+        )
+    raise ProofError(
+        f"block {block.height} is signed by {stake:,} of the {committee.total:,} in stake of set "
+        f"{committee.number}, and needs more than {committee.faulty_stake:,}"
+    )

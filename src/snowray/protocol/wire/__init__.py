@@ -1,0 +1,1 @@
+"""Messages, frames and lanes, and whom they can reach."""
