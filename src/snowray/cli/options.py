@@ -1,12 +1,14 @@
 """The flags and exit statuses that commands share."""
 
 import shlex
+from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from cyclopts import Parameter
+from cyclopts import Parameter, Token
 
 from snowray.cli.validators import DEFAULT_VALIDATOR_FLAGS, ValidatorFlags, Validators
 from snowray.finality import parameters
@@ -33,6 +35,16 @@ Threads = Annotated[int | None, Parameter(help="Threads to play trials on. Defau
 Page = Annotated[Path | None, Parameter(help="Also write the results as one offline page, FILE.html.")]
 
 
+def _share(_: object, tokens: Sequence[Token]) -> float | Fraction:
+    from snowray.inputs.shares import read_share
+
+    return read_share(tokens[0].keyword or "a share", tokens[0].value)
+
+
+Share = Annotated[float | Fraction | None, Parameter(converter=_share, n_tokens=1, accepts_keys=False)]
+"""A flag that takes 0.2 or 1/3, exactly. It is None when absent, since its default may depend on the rule."""
+
+
 @Parameter(name="*", group="Network and rule")
 @dataclass(frozen=True, kw_only=True)
 class Shared:
@@ -43,9 +55,10 @@ class Shared:
     k: Annotated[
         int | None, Parameter(name="--k", help="Draws in a poll, for every rule. Each has its own default.")
     ] = None
-    max_faulty: Annotated[float, Parameter(help="The share of stake that may lie, crash or be late.")] = (
-        parameters.DEFAULT_MAX_FAULTY
-    )
+    max_faulty: Annotated[
+        Share,
+        Parameter(help="The share of stake that may lie, crash or be late, as 0.2 or 1/3. Default: 0.2."),
+    ] = None
     bits: Annotated[float, Parameter(help="A decision forks with probability at most 2^-BITS.")] = (
         parameters.DEFAULT_BITS
     )
@@ -67,8 +80,11 @@ class Shared:
     reading: ValidatorFlags = DEFAULT_VALIDATOR_FLAGS
 
     def flags(self) -> dict[str, Any]:
-        """The same values, as the keywords of the library's functions."""
-        return {name: value for name, value in vars(self).items() if name != "reading"} | vars(self.reading)
+        """The same values, as the keywords of the library's functions. An absent max-faulty is left out."""
+        left_out = ("reading", "max_faulty") if self.max_faulty is None else ("reading",)
+        return {name: value for name, value in vars(self).items() if name not in left_out} | vars(
+            self.reading
+        )
 
     def read_validators(self) -> "ValidatorSet":
         return self.reading.read(self.validators, self.subnet)

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from snowray.cli.options import OK, Json, Page, Shared, check_page, check_plot, save_plot, show
+from snowray.cli.options import OK, Json, Page, Share, Shared, check_page, check_plot, save_plot, show
 from snowray.design.wan.scenario import WanScenario
-from snowray.finality.parameters import DEFAULT_HORIZON, DEFAULT_MAX_FAULTY
+from snowray.finality.parameters import DEFAULT_HORIZON
 
 
 @Parameter(name="*", group="Network and rule")
@@ -17,9 +17,9 @@ class _Shared(Shared):
     """The flags about rounds are still parsed, so that they are refused with a reason."""
 
     k: Annotated[int | None, Parameter(name="--k", help="snowflake: draws in a poll. Default: 20.")] = None
-    max_faulty: Annotated[float, Parameter(help="ray-async: the share of stake that may lie.")] = (
-        DEFAULT_MAX_FAULTY
-    )
+    max_faulty: Annotated[
+        Share, Parameter(help="ray-async: the share of stake that may lie, as 0.2 or 1/3. Default: 0.2.")
+    ] = None
     model: Annotated[Literal["timely", "any-delay", "async"], Parameter(show=False)] = "async"
     horizon: Annotated[int, Parameter(show=False)] = DEFAULT_HORIZON
 

@@ -32,7 +32,7 @@ from snowray.finality.parameters import (
     majority,
 )
 from snowray.finality.slip import TimelySlip, any_delay_log_slip
-from snowray.finality.stakes import Stakes, as_shares, float_above
+from snowray.finality.stakes import Stakes, as_shares, exact_share, float_above
 
 Model = Literal["timely", "any-delay"]
 
@@ -82,7 +82,7 @@ class Certifier:
         self,
         stakes: Stakes,
         *,
-        max_faulty: float = DEFAULT_MAX_FAULTY,
+        max_faulty: float | Fraction = DEFAULT_MAX_FAULTY,
         bits: float = DEFAULT_BITS,
         model: Model = "timely",
         horizon: int = DEFAULT_HORIZON,
@@ -91,7 +91,9 @@ class Certifier:
             raise InputError(f"the model must be timely, any-delay or async, not {model!r}")
         shares = as_shares(stakes)
         self._validators = len(shares)
-        self._max_faulty = check_share("max-faulty", max_faulty, below=1)
+        nearest = check_share("max-faulty", max_faulty, below=1)
+        self._exact_faulty = exact_share(max_faulty)
+        self._max_faulty = float_above(max_faulty) if isinstance(max_faulty, Fraction) else nearest
         self._bits = check_bits(bits)
         self._model = model
         self._horizon = check_count("horizon", horizon, 1, 2**64)
@@ -144,8 +146,7 @@ class Certifier:
                 yield int(steps[i])
 
     def _certificate(self, k: int, step: int) -> Certificate:
-        # A decimal such as 0.3 is meant exactly.
-        support_limit = float_above(Fraction(step, _GRID) + Fraction(repr(self._max_faulty)))
+        support_limit = float_above(Fraction(step, _GRID) + self._exact_faulty)
         return Certificate(
             k=k,
             alpha=majority(k),
@@ -153,7 +154,7 @@ class Certifier:
             support_limit=support_limit,
             threshold=math.log(self._validators) * (1 + 1e-14) - self._log_budget,
             validators=self._validators,
-            max_faulty=self._max_faulty,
+            max_faulty=float(self._exact_faulty),
             bits=self._bits,
             model=self._model,
             horizon=self._horizon,
@@ -185,7 +186,7 @@ def certify(
     stakes: Stakes,
     k: int | None = None,
     *,
-    max_faulty: float = ...,
+    max_faulty: float | Fraction = ...,
     bits: float = ...,
     model: Model = ...,
     horizon: int = ...,
@@ -194,7 +195,12 @@ def certify(
 
 @overload
 def certify(
-    stakes: Stakes, k: None = None, *, max_faulty: float = ..., bits: float = ..., model: Literal["async"]
+    stakes: Stakes,
+    k: None = None,
+    *,
+    max_faulty: float | Fraction = ...,
+    bits: float = ...,
+    model: Literal["async"],
 ) -> AsyncCertificate: ...
 
 
@@ -202,7 +208,7 @@ def certify(
     stakes: Stakes,
     k: int | None = None,
     *,
-    max_faulty: float = DEFAULT_MAX_FAULTY,
+    max_faulty: float | Fraction = DEFAULT_MAX_FAULTY,
     bits: float = DEFAULT_BITS,
     model: Model | Literal["async"] = "timely",
     horizon: int = DEFAULT_HORIZON,

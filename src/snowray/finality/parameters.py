@@ -1,6 +1,7 @@
 """Defaults, limits and range checks for the parameters that several modules take."""
 
 import math
+from fractions import Fraction
 from numbers import Integral
 
 from snowray.errors import InputError
@@ -27,10 +28,12 @@ def check_count(name: str, value: int, low: int, high: int) -> int:
     return int(value)
 
 
-def check_share(name: str, value: float, *, below: float | None = None) -> float:
+def check_share(name: str, value: float | Fraction, *, below: float | None = None) -> float:
     """Accept a share from 0 to 1, or from 0 to just under `below`."""
     if not (0 <= value <= 1 and (below is None or value < below)):
         top = "1" if below is None else f"below {below:g}"
+        if isinstance(value, Fraction):
+            raise InputError(f"{name} must be a share from 0 to {top}, not {value}")
         hint = f" (write {value:g}% as {value / 100:g})" if 1 < value <= 100 else ""
         raise InputError(f"{name} must be a share from 0 to {top}, not {value:g}{hint}")
     return float(value)

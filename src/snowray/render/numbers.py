@@ -2,6 +2,7 @@
 
 import math
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from fractions import Fraction
 
 
 def _rounded(value: float, digits: int, rounding: str) -> float:
@@ -19,17 +20,24 @@ def down(value: float, digits: int = 3) -> str:
     return f"{_rounded(value, digits, ROUND_FLOOR):,.12g}"
 
 
-def percent_up(share: float, digits: int = 3) -> str:
-    return f"{up(100 * share, digits)}%"
+def _as_fraction(share: float | Fraction) -> str | None:
+    """A short fraction that no percentage gives exactly, such as 1/3, is printed as it is."""
+    if isinstance(share, Fraction) and share.denominator < 1000 and 1000 % share.denominator:
+        return str(share)
+    return None
 
 
-def percent_down(share: float, digits: int = 3) -> str:
-    return f"{down(100 * share, digits)}%"
+def percent_up(share: float | Fraction, digits: int = 3) -> str:
+    return _as_fraction(share) or f"{up(float(100 * share), digits)}%"
 
 
-def percent(share: float) -> str:
+def percent_down(share: float | Fraction, digits: int = 3) -> str:
+    return _as_fraction(share) or f"{down(float(100 * share), digits)}%"
+
+
+def percent(share: float | Fraction) -> str:
     """A share that is no safety figure, such as an input, to the nearest four digits."""
-    return f"{100 * share:.4g}%"
+    return _as_fraction(share) or f"{float(100 * share):.4g}%"
 
 
 def rounds(value: float | None, never: str = "never") -> str:

@@ -111,7 +111,7 @@ def async_survival(certificate: AsyncCertificate, loss: Loss) -> Survival:
 def _liars_meanwhile(options: RuleOptions, loss: Loss) -> str:
     if options.model != "timely" or not loss.offline:
         return " Liars that dissent add to the outage."
-    room = round(options.max_faulty - loss.offline, 12)
+    room = round(float(options.max_faulty) - loss.offline, 12)
     who = f"at most {percent_down(room)} more" if room else "nobody else"
     return f" The timely model counts offline stake as faulty, so {who} may lie or fail meanwhile."
 
@@ -131,7 +131,7 @@ def _certifier(options: RuleOptions) -> Certifier:
 
 
 def _covers(options: RuleOptions, loss: Loss) -> bool:
-    return options.model != "timely" or loss.offline <= options.max_faulty
+    return options.model != "timely" or loss.offline <= float(options.max_faulty)
 
 
 def _most_rounds(certificate: Certificate) -> int:

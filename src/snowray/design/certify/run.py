@@ -87,7 +87,7 @@ def _stake_notes(found: ValidatorSet, options: RuleOptions, rounds_free: bool) -
         notes.append(
             f"{percent_up(inactive / sum(stakes))} of stake is inactive. Count it as dissent{faulty}."
         )
-    if (largest := max(stakes) / sum(stakes)) > options.max_faulty:
+    if (largest := max(stakes) / sum(stakes)) > float(options.max_faulty):
         notes.append(
             f"The largest validator has {percent_up(largest)} of stake, more than max-faulty. "
             f"The certificate does not hold if it {'lies' if rounds_free else 'fails'}."

@@ -66,7 +66,7 @@ class Job:
 
     def parties(self) -> Parties:
         self.scenario.check()
-        share = self.scenario.faulty_share(self.options.max_faulty)
+        share = self.scenario.faulty_share(float(self.options.max_faulty))
         return choose_parties(self.options.stakes, self.places, self.scenario, share)
 
 
@@ -157,9 +157,11 @@ def experiments_for(job: Job, rules: Sequence[str]) -> list[Experiment]:
 
 def _uncovered(certificate: Certificate, faulty: float, inactive: float, scenario: Scenario) -> str | None:
     timely = certificate.model == "timely"
-    if faulty > certificate.max_faulty:
+    # The shares come rounded to eight places, so a sixth of the stake must not count as more than 1/6.
+    most = round(certificate.max_faulty, 8)
+    if faulty > most:
         return "the faulty stake is above max-faulty"
-    if timely and round(faulty + inactive, 8) > certificate.max_faulty:
+    if timely and round(faulty + inactive, 8) > most:
         return "the faulty and inactive stake is above max-faulty"
     if timely and scenario.loss:
         return "the timely model assumes that no honest reply is lost, as any-delay does not"

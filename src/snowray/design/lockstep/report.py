@@ -52,7 +52,7 @@ def simulation_report(
     scenario, options = job.scenario, job.options
     table = Table(("Rule", *RESULT_COLUMNS), [[result.rule, *result_cells(result)] for result in results])
     sections = [
-        Section("", [_conditions(results[0], scenario, validators, options.max_faulty), *notes]),
+        Section("", [_conditions(results[0], scenario, validators, float(options.max_faulty)), *notes]),
         Section("", [table, RATES_NOTE, *filter(None, map(_particulars, results))]),
     ]
     if curve:

@@ -60,7 +60,7 @@ def checked_cells(plan: Plan, make: Callable[[Settings], Cell[AnyJob]]) -> list[
 
 
 def digest(value: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted", enc_hook=str)).hexdigest()
 
 
 class _CellMaker:

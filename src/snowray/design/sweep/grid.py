@@ -1,6 +1,7 @@
 """What the reports of both kinds of sweep say of their grid, and how they lay it out in plots."""
 
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -64,9 +65,17 @@ def skips(plan: Plan, outcomes: Sequence[Outcome[Any, Any]]) -> list[str]:
 def x_axis(plan: Plan) -> str:
     def rank(key: str) -> tuple[bool, bool, int]:
         values = plan.values[key]
-        return key in DISSENT_AXES, all(isinstance(value, int | float) for value in values), len(values)
+        return (
+            key in DISSENT_AXES,
+            all(isinstance(value, int | float | Fraction) for value in values),
+            len(values),
+        )
 
     return max(plan.axes, key=rank, default="rule")
+
+
+def _plotted(value: float | Fraction) -> float:
+    return float(value) if isinstance(value, Fraction) else value
 
 
 def lines_in_charts(
@@ -77,7 +86,7 @@ def lines_in_charts(
     A point is a result, and where it stands: at its `position`, or else at its value of the axis.
     """
     axis = x_axis(plan)
-    numeric = all(isinstance(value, int | float) for value in plan.values.get(axis, [""]))
+    numeric = all(isinstance(value, int | float | Fraction) for value in plan.values.get(axis, [""]))
     if numeric:
         played = sorted(played, key=lambda pair: pair[0].settings[axis])
     lines: dict[str, list[tuple[float | str, Any]]] = {}
@@ -85,7 +94,7 @@ def lines_in_charts(
         others: Settings = {key: cell.settings[key] for key in plan.axes if key != axis}
         name = ", ".join(filter(None, [others.pop("rule", ""), spelled(others)])) or "every cell"
         x = cell.settings.get(axis, result.rule)
-        place = position(result) if position else x if numeric else label(shown(x))
+        place = position(result) if position else _plotted(x) if numeric else label(shown(x))
         lines.setdefault(name, []).append((place, result))
     named, most = list(lines.items()), _MOST_CHARTS * _LINES_IN_A_CHART
     groups = [dict(named[i : i + _LINES_IN_A_CHART]) for i in range(0, len(named), _LINES_IN_A_CHART)]

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
@@ -21,6 +22,7 @@ from snowray.design.wan.settings import LIST_FLAGS, OPTION_FLAGS, refuse_rounds
 from snowray.errors import InputError
 from snowray.finality.parameters import DEFAULT_VALIDATORS
 from snowray.finality.rules.base import RuleOptions
+from snowray.inputs.shares import read_share
 from snowray.inputs.text import quoted, read_small, without_secrets
 from snowray.inputs.validator_set import ValidatorSet
 from snowray.inputs.validators import ValidatorSource, read_validators
@@ -28,6 +30,7 @@ from snowray.inputs.validators import ValidatorSource, read_validators
 VERSION = 1
 MAX_CELLS = 100_000
 MAX_BYTES = 1_000_000
+_BARE_FRACTION = re.compile(rb"[=,\[] ?\d{1,9} ?/ ?\d")
 
 Settings = dict[str, Any]
 """Values by the names of options, spelled with underscores."""
@@ -46,6 +49,7 @@ DEFAULTS: Settings = {
 _TYPES = {
     **get_type_hints(RuleOptions),
     **get_type_hints(Scenario),
+    "max_faulty": float,
     "rule": str,
     "validators": int | str,
     "subnet": str,
@@ -111,6 +115,9 @@ def read_plan(path: Path, validators: ValidatorSource | None = None) -> Plan:
     try:
         table = tomllib.loads(stored.decode("utf-8-sig"))
         values = _values(table, is_wan := _is_wan(table))
+    except tomllib.TOMLDecodeError as error:
+        hint = '. Write a fraction in quotes, as "1/3"' if _BARE_FRACTION.search(stored) else ""
+        raise InputError(f"{path}: {error}{hint}") from None
     except (InputError, ValueError) as error:
         raise InputError(f"{path}: {error}") from None
     except RecursionError:
@@ -193,10 +200,13 @@ def _axis(key: str, given: object, kind: Any) -> list[Any]:
         raise InputError(f"{flag(key)} is an empty list")
     if key in LIST_FLAGS and not isinstance(listed[0], list):
         listed = [listed]
-    values = []
+    values: list[Any] = []
     for one in listed:
         if key == "model":
             check_model("sweep", one)
+        if key == "max_faulty" and isinstance(one, str):
+            values.append(read_share(flag(key), one))
+            continue
         try:
             value = msgspec.convert(one, kind, strict=isinstance(one, bool))
         except msgspec.ValidationError as error:

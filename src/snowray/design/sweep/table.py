@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ def record(outcome: Outcome[Any, Any], defaults: Settings) -> Settings:
     measured = msgspec.structs.asdict(outcome.result) if outcome.result else {}
     skipped = str(outcome.cell.refusal) if outcome.cell.refusal else None
     given = {key: shown(v) if isinstance(v, str) else v for key, v in outcome.cell.settings.items()}
+    given |= {key: float(value) for key, value in given.items() if isinstance(value, Fraction)}
     return defaults | measured | given | {"skipped": skipped}
 
 

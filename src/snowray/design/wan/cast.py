@@ -57,7 +57,9 @@ class Cast:
         return sum(self.stakes[place] for place in places) / sum(self.stakes)
 
 
-def choose_cast(found: ValidatorSet, regions: Regions, scenario: WanScenario, max_faulty: float) -> Cast:
+def choose_cast(
+    found: ValidatorSet, regions: Regions, scenario: WanScenario, max_faulty: float | Fraction
+) -> Cast:
     """One seed always chooses the same, for every rule and trial."""
     if len(found.validators) > MAX_VALIDATORS:
         raise InputError(
@@ -88,12 +90,12 @@ class _Chooser:
         self._regions = [loosely(name) for name in regions.names]
         self._seed = seed
 
-    def within(self, share: float, purpose: str, largest: bool = False) -> set[int]:
+    def within(self, share: float | Fraction, purpose: str, largest: bool = False) -> set[int]:
         """Go through the validators in a random order, and take each that still fits within the share."""
         order = Random(f"{self._seed} {purpose}").sample(self.free, len(self.free))
         if largest:
             order.sort(key=lambda place: -self.stakes[place])
-        room, chosen = lying_weight(sum(self.stakes), float(share)), set()
+        room, chosen = lying_weight(sum(self.stakes), share), set()
         for place in order:
             if self.stakes[place] <= room:
                 room -= self.stakes[place]

@@ -1,6 +1,7 @@
 """What a timed network is like, and what it goes through. The flags of `wan`, and keys of a sweep's plan."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 from numbers import Real
 from typing import Literal, get_args
 
@@ -167,7 +168,7 @@ class WanScenario:
                 "Lower heights, and raise trials"
             )
 
-    def faulty_share(self, max_faulty: float) -> float:
+    def faulty_share(self, max_faulty: float | Fraction) -> float | Fraction:
         if self.faulty is not None:
             return self.faulty
         return max_faulty if self.adversary else 0.0

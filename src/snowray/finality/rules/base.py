@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 from numbers import Real
 from operator import index
@@ -35,7 +36,7 @@ class RuleOptions:
 
     stakes: Stakes = DEFAULT_VALIDATORS
     k: int | None = None
-    max_faulty: float = DEFAULT_MAX_FAULTY
+    max_faulty: float | Fraction = DEFAULT_MAX_FAULTY
     bits: float = DEFAULT_BITS
     model: Model = "timely"
     horizon: int = DEFAULT_HORIZON
