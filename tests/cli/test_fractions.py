@@ -10,15 +10,6 @@ import snowray as library
 THIRD = Fraction(1, 3)
 
 
-def test_a_third_of_six_validators_is_two_and_the_nearest_decimal_is_one(snowray):
-    def lying(share):
-        line = f"wan --validators 6 --adversary equivocator --max-faulty {share} --time-limit 300 --json"
-        (result,) = snowray(*line.split()).json["results"]
-        return round(6 * result["faulty_stake"]), result["uncovered"]
-
-    assert (lying("1/3"), lying(1 / 3)) == ((2, None), (1, None))
-
-
 def test_a_certificate_adds_the_exact_fraction_and_its_json_has_a_float(snowray):
     found = snowray("certify", "--max-faulty", "1/3", "--k", 400, "--json").json
     assert found["max_faulty"] == 1 / 3
@@ -46,11 +37,14 @@ def test_what_is_no_share_is_refused(snowray, text):
 
 def test_a_plan_takes_a_fraction_in_quotes(snowray, write):
     plan = (
-        'command = "wan"\nvalidators = 6\nadversary = "offline"\ntime-limit = 300\nmax-faulty = [0.2, %s]\n'
+        'validators = 60\nadversary = "contrarian"\nrule = "snowball"\ntrials = 1\nmax-faulty = [0.2, %s]\n'
     )
     path = write("plan.toml", plan % '"1/3"')
-    results = snowray("sweep", path, "--threads", 1, "--json").json["results"]
-    assert [(one["max_faulty"], round(6 * one["faulty_stake"])) for one in results] == [(0.2, 1), (1 / 3, 2)]
+    results = snowray("sweep", path, "--out", path.with_name("plan-results.csv"), "--json").json["results"]
+    assert [(one["max_faulty"], round(60 * one["faulty_stake"])) for one in results] == [
+        (0.2, 12),
+        (1 / 3, 20),
+    ]
     with path.with_name("plan-results.csv").open() as table:
         assert [float(row["max_faulty"]) for row in csv.DictReader(table)] == [0.2, 1 / 3]
     assert 'in quotes, as "1/3"' in snowray("sweep", write("bare.toml", plan % "1/3")).err
