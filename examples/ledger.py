@@ -44,6 +44,8 @@ def verified(state, transaction):
 class Ledger:
     def init(self, state, chain, app_state):
         balances = app_state or {}
+        if any(len(owner) != 64 or balance < 0 for owner, balance in balances.items()):
+            raise Refusal("an account is 64 hex digits, and its balance cannot be negative")
         if sum(balances.values()) >= 2**64:
             raise Refusal("the balances must add up to less than 2**64")
         state[b"chain"] = chain

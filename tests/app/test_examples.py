@@ -10,6 +10,7 @@ import msgspec
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from snowray.app.engine import CallError
 from snowray.app.interface import Answer, Check, Executed, Info, Init
 from snowray.app.proofs import check_answer
 from tests.app.harness import CHAIN, EXAMPLES, Remote, block
@@ -22,6 +23,8 @@ def test_the_ledger_from_keys_to_a_proven_balance(local, tmp_path):
     example = runpy.run_path(str(EXAMPLES / "ledger.py"))
     alice, bob = command("key", "alice.key").decode().strip(), "b" * 64
     one = local(json.loads(command("opening", alice, "100")), ledger := example["Ledger"]())
+    with pytest.raises(CallError, match="64 hex digits"):
+        local({alice[:-2]: 100}, ledger)
     key = Ed25519PrivateKey.from_private_bytes((tmp_path / "alice.key").read_bytes())
 
     def transfer(to, amount, nonce, chain=CHAIN):

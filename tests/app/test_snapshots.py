@@ -6,7 +6,10 @@ from contextlib import closing
 
 import pytest
 
+from snowray.app.interface import Info
 from snowray.app.snapshots import DRAFT, FORMAT, Restoring, SnapshotError, write_snapshot
+from snowray.app.store import copy_state
+from tests.app.harness import Local
 
 
 def snapshot(one):
@@ -31,6 +34,15 @@ def test_a_restored_state_goes_on_like_its_source(local, count, step):
     assert source.run(*more) == target.run(*more)
     assert snapshot(source) == snapshot(target)
     assert source.store.state == target.store.state
+
+
+def test_a_restored_state_is_copied_and_opened_after_its_application_stops(local, tmp_path):
+    source, target = local(100), Local(tmp_path / "stopped")
+    restore(target, snapshot(source), source.store.state)
+    target.store.close()
+    assert copy_state(tmp_path / "stopped", tmp_path / "copy") == Info(9, source.store.state.hex())
+    for name in ("stopped", "copy"):
+        assert local(name=name).run(b"get 99") == [(0, b"opening")]
 
 
 def test_the_largest_bucket_fits(local):
