@@ -36,6 +36,8 @@ _HOLDER = re.compile(
     re.IGNORECASE,
 )
 _COMMENTS = ("description", "comment", "_comment", "//", "kubectl.kubernetes.io/last-applied-configuration")
+_MANIFESTS = ("ConfigMap", "Secret")
+_ENTRIES = ("data", "stringData", "binaryData")
 _NAMING_KEYS = ("dest", "path", "name", "id", "subnet", "subnetid", "subnet_id", "subnet-id")
 
 
@@ -49,9 +51,7 @@ class Search:
     def documents(self, trees: list[Any], place: Place) -> None:
         for tree in trees:
             with suppress(LookupError, TypeError):
-                self._manifests |= (
-                    {tree["metadata"]["name"]} if tree["kind"] in ("ConfigMap", "Secret") else set()
-                )
+                self._manifests |= {tree["metadata"]["name"]} if tree["kind"] in _MANIFESTS else set()
         for number, tree in enumerate(trees):
             self._value(tree, place.within(number) if len(trees) > 1 else place)
 
@@ -138,10 +138,23 @@ class Search:
             is_title = key == "name" and isinstance(value, str) and " " in value
             if key.lower() in _COMMENTS or is_title or (key.startswith("x-") and "services" in keys):
                 continue
+            if key in _ENTRIES and isinstance(value, dict) and mapping.get("kind") in _MANIFESTS:
+                self._entries(value, place)
+                continue
             before = self.found.setting_count
             self._member(key, value, place.at(key))
             if is_node_config and not place.scope and self.found.setting_count > before:
                 self._check_flat(key, value, place.at(key))
+
+    def _entries(self, entries: dict[str, Any], place: Place) -> None:
+        """A ConfigMap's data is no node config: each text is a file or a setting of its own.
+
+        The files go first, so that a node's own `network-id` wins over a plain one that it may never get.
+        """
+        files = [(key, text) for key, text in members(entries) if _is_file(key, text)]
+        for key, text in files:
+            self._member(key, text, self._placed(entries, place).at(key))
+        self._mapping(mapping_of(pair for pair in members(entries) if not _is_file(*pair)), place)
 
     def _check_flat(self, key: str, value: Any, place: Place) -> None:
         """In what may be a node's own config file, only a flag at the top has any effect."""
@@ -157,7 +170,7 @@ class Search:
         for key, value in mapping.items():
             if key.lower() in _NAMING_KEYS and isinstance(value, str):
                 place = place.naming(value)
-        if mapping.get("kind") in ("ConfigMap", "Secret"):
+        if mapping.get("kind") in _MANIFESTS:
             place = place._replace(scope=(), shared=True)
         if "when" in mapping or mapping.get("state") == "absent":
             place = place._replace(conditional=True)
@@ -207,6 +220,20 @@ def is_subnet_config(mapping: dict[str, Any]) -> bool:
     """Beside a subnet's keys, a common node flag makes it a node config, and any other key is a stray."""
     keys = {key.lower() for key in mapping}
     return bool(keys & _SUBNET_KEYS) and not any(map(names.NODE_FLAG.fullmatch, keys))
+
+
+def _is_file(key: str, value: Any) -> bool:
+    """Whether an entry may hold settings, without being one. A script or a variable may, as a file does."""
+    if not isinstance(value, str) or key.lower() in (
+        *_COMMENTS,
+        *_NAMING_KEYS,
+        *_SUBNET_KEYS,
+        "k",
+        "alpha",
+        "beta",
+    ):
+        return False
+    return not is_node_flag(key.lower()) or (not is_setting(key.lower()) and bool(MENTION.search(value)))
 
 
 def _pair_name(item: dict[str, Any]) -> Text | None:
