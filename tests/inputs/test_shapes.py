@@ -89,7 +89,7 @@ def test_marks_beside_the_list_or_nested_in_it(read, document):
 
 def test_lists_that_are_not_read_are_named(read):
     assert "Not read: next" in read({"current_validators": nodes("a"), "next": nodes("ab")}).notes[0]
-    with pytest.raises(InputError, match="several lists of stakes: S, T"):
+    with pytest.raises(InputError, match=r"several lists of stakes.* S \(1\), T \(2\)"):
         read({"S": nodes("a"), "T": nodes("bc")})
     assert read({"S": nodes("a"), "T": nodes("bc")}, subnet="T").stakes == [10, 10]
 

@@ -2,12 +2,17 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from decimal import Decimal
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from snowray.errors import InputError
+from snowray.inputs.table import HEADER_WITHIN
+from snowray.inputs.text import read_lines, source_name, without_fences
 
+MAX_JSON = 256_000_000
+_JSON_START = re.compile(r"""\s*(\{|\[\s*([-\d{\["\]]|$))""")
 _LONGEST_QUOTE = 60
 # JSON can spell half of a surrogate pair, which no terminal or file can hold. Go reads it as U+FFFD.
 _ESCAPE = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE)
@@ -40,6 +45,23 @@ def _no_constant(name: str) -> None:
 
 
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=_no_constant, object_pairs_hook=_object)
+
+
+def json_or_lines(source: str) -> str | Iterator[str]:
+    """All of a file's text if it is JSON, and otherwise its lines as they come."""
+    rest = read_lines(source)
+    top = list(islice(rest, HEADER_WITHIN))
+    lines = chain(top, rest)
+    first = next((line for line in top if without_fences(line).strip()), None)
+    if first is None or not (_JSON_START.match(first) or source.lower().endswith(".json")):
+        return lines
+    pieces, size = [], 0
+    for line in lines:
+        pieces.append(line)
+        size += len(line)
+        if size > MAX_JSON:
+            raise InputError(f"{source_name(source)} is over the limit of {MAX_JSON:,} characters of JSON")
+    return without_fences("".join(pieces))
 
 
 def parse_json(text: str, source: str) -> Any:

@@ -37,16 +37,18 @@ Amount = int | Fraction
 Fields = dict[str, Any]
 
 
-def parse_listings(text: str, source: str, subnet: str | None, columns: Columns) -> list[Listing]:
+def parse_listings(
+    text: str, source: str, subnet: str | None, columns: Columns, chosen: str | None
+) -> list[Listing]:
     """One listing for each page. Several values in one file are either its pages or its validators."""
     values = parse_json_values(text, source)
     document = values[0] if len(values) == 1 else values
     if isinstance(document, list) and document and all(_is_page(page, columns) for page in document):
         return [
-            read_listing(page, f"{source}, page {number}", subnet, columns)
+            read_listing(page, f"{source}, page {number}", subnet, columns, chosen)
             for number, page in enumerate(document, 1)
         ]
-    return [read_listing(document, source, subnet, columns)]
+    return [read_listing(document, source, subnet, columns, chosen)]
 
 
 def _is_page(value: Any, columns: Columns) -> bool:
@@ -57,8 +59,10 @@ def _is_page(value: Any, columns: Columns) -> bool:
     )
 
 
-def read_listing(document: Any, source: str, subnet: str | None, columns: Columns) -> Listing:
-    found = find_validators(document, source, subnet, columns.stake)
+def read_listing(
+    document: Any, source: str, subnet: str | None, columns: Columns, chosen: str | None = None
+) -> Listing:
+    found = find_validators(document, source, subnet, columns.stake, chosen)
     reader = _Reader(source, columns)
     for part in found.parts:
         reader.read(part, is_main=part is found.parts[0])

@@ -33,12 +33,13 @@ class Mark(NamedTuple):
 _WORDS = {
     word: standing
     for standing, words in {
-        Standing.FINE: "active activeongoing bonded current validating enabled ok good valid",
+        Standing.FINE: "active activeongoing activeexiting bonded current validating enabled ok good valid",
         Standing.CONNECTED: "connected online up healthy running reachable alive live responding responsive",
         Standing.OFFLINE: "offline disconnected down delinquent unreachable unhealthy unresponsive stopped "
         "dead crashed benched syncing bootstrapping maintenance notconnected",
-        Standing.INACTIVE: "inactive disabled deactivated paused suspended notactive",
-        Standing.OUTSIDE: "jailed tombstoned unbonded unbonding pending completed removed expired exited",
+        Standing.INACTIVE: "inactive disabled deactivated paused suspended notactive activeslashed",
+        Standing.OUTSIDE: "jailed tombstoned unbonded unbonding pending completed removed expired exited "
+        "pendinginitialized pendingqueued exitedunslashed exitedslashed withdrawalpossible withdrawaldone",
     }.items()
     for word in words.split()
 }

@@ -146,6 +146,38 @@ def read_sheet(source: str, key: Column, lines: Iterator[str] | None = None) -> 
     return Sheet(header, _filled(source, header, rows), "." if separator == "," else None)
 
 
+def find_sheet(
+    source: str, is_header: Callable[[list[str], list[list[str]]], bool], lines: Iterator[str] | None = None
+) -> Sheet | None:
+    """The first table whose header `is_header` knows from its cells and the rows below, if there is one."""
+    if is_workbook(source):
+        for rows in read_sheets(source):
+            first = list(islice(rows, 2 * HEADER_WITHIN))
+            if (at := _header_place([cells for _, cells in first], is_header)) is not None:
+                return Sheet(first[at], _filled(source, first[at], chain(first[at + 1 :], rows)), None)
+        return None
+    lines = whole_lines(source, lines or read_lines(source))
+    top = list(islice(lines, 2 * HEADER_WITHIN))
+    splits, found = [dict(_splits(line)) for line in top], []
+    for separator in _SEPARATORS:
+        split = [cells.get(separator, []) for cells in splits]
+        if (at := _header_place(split, is_header)) is not None:
+            found.append((at, -len(split[at]), separator))
+    if not found:
+        return None
+    at, _, separator = min(found)
+    rows = _split(source, chain(top[at:], lines), separator, at + 1)
+    header = next(rows)
+    return Sheet(header, _filled(source, header, rows), "." if separator == "," else None)
+
+
+def _header_place(
+    rows: list[list[str]], is_header: Callable[[list[str], list[list[str]]], bool]
+) -> int | None:
+    wide = (at for at, cells in enumerate(rows[:HEADER_WITHIN]) if len(cells) > 1 and "\0" not in cells[1])
+    return next((at for at in wide if is_header(rows[at], rows[at + 1 :])), None)
+
+
 def _noting(items: Iterator[tuple[int, str]], seen: list[tuple[int, str]]) -> Iterator[tuple[int, str]]:
     for item in items:
         seen.append(item)

@@ -24,6 +24,7 @@ def read_validators(
     source: ValidatorSource,
     subnet: str | None = None,
     *,
+    validator_list: str | None = None,
     stake_column: str | None = None,
     id_column: str | None = None,
     owner_column: str | None = None,
@@ -32,8 +33,9 @@ def read_validators(
 
     `source` is a count of equal validators, a file, a list of files that are the pages of one list, a node's
     URL, a list of stakes, or a mapping from id to stake. A `ValidatorSet` is returned as it is. `subnet`
-    picks one set from a node, or from a file that holds several. The columns are headings or JSON keys, for a
-    file whose own are unusual. The result's `notes` say what was left out or assumed.
+    picks one set from a node, or from a file that holds several. `validator_list` is the path of the
+    validators in JSON that has other lists too, such as "data.members". The columns are headings or JSON
+    keys, for a file whose own are unusual. The result's `notes` say what was left out or assumed.
 
     >>> read_validators([5, 2.5, 1]).stakes
     [10, 5, 2]
@@ -51,7 +53,13 @@ def read_validators(
     in_memory = isinstance(source, Mapping) or not files or len(files) < len(given)
     other = None if in_memory else _count_or_url(given)
     if other and _COUNT.fullmatch(other.strip()):
-        return _count(other, stake=stake_column, id=id_column, owner=owner_column)
+        return _count(
+            other,
+            validator_list=validator_list,
+            stake_column=stake_column,
+            id_column=id_column,
+            owner_column=owner_column,
+        )
 
     # Most commands start with a count, and loading the readers would slow each of them.
     from snowray.inputs import sources
@@ -62,7 +70,9 @@ def read_validators(
     if in_memory:
         return sources.from_memory([_number(stake) for stake in given], subnet)
     columns = Columns.chosen(stake_column, id_column, owner_column)
-    return sources.from_node(other, subnet, columns) if other else sources.from_files(files, subnet, columns)
+    if other:
+        return sources.from_node(other, subnet, columns, validator_list)
+    return sources.from_files(files, subnet, columns, validator_list)
 
 
 def _count_or_url(given: list[object]) -> str | None:
@@ -77,9 +87,9 @@ def _count_or_url(given: list[object]) -> str | None:
     return None
 
 
-def _count(text: str, **columns: str | None) -> ValidatorSet:
-    if chosen := next((column for column, heading in columns.items() if heading is not None), None):
-        raise InputError(f"--{chosen}-column is for a file of stakes, and --validators is the count {text}")
+def _count(text: str, **flags: str | None) -> ValidatorSet:
+    if chosen := next((flag.replace("_", "-") for flag, value in flags.items() if value is not None), None):
+        raise InputError(f"--{chosen} is for a file of stakes, and --validators is the count {text}")
     count = check_count("the number of validators", int(text.replace(",", "")), 1, MAX_VALIDATORS)
     return ValidatorSet(EqualValidators(count))
 
