@@ -1,6 +1,7 @@
 """A small blocking client for a chain's HTTP interface, and an offline check of its proofs."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 from urllib.parse import quote
@@ -116,14 +117,23 @@ class NodeError(Exception):
 
 
 class NotFinalError(NodeError):
-    """The wait ran out, or the node stopped. The transaction may still land, and is safe to send again."""
+    """Some node may have taken the transaction, so it may still land. It is safe to send again."""
+
+
+class _BrokenOffError(NotFinalError, ConnectionError):
+    """Callers that catch `OSError` for a broken connection catch this too."""
+
+
+class _SilenceError(NotFinalError, TimeoutError):
+    """Callers that catch `TimeoutError` for a silent node catch this too."""
 
 
 class Client:
     """It keeps its connections open, and can serve many threads.
 
     A node that cannot be reached, or that breaks off, raises `OSError`. Given several nodes of one chain, it
-    stays with one until that fails, and raises only when it has tried them all.
+    stays with one until that fails, and raises only when it has tried them all. Once any node may have taken
+    a submission, the error is a `NotFinalError`, whatever the others say.
     """
 
     def __init__(
@@ -193,7 +203,8 @@ class Client:
     def blocks(self, start: int = 1, to: int | None = None) -> Iterator[Block]:
         """Every final block from `start` on, up to and including `to`, or else without end.
 
-        Raises `ConnectionError` when the node stops. With several nodes it goes on at the next instead.
+        Raises `ConnectionError` when the node stops, and `NodeError` with status 410 at a pruned block. With
+        several nodes it goes on at the next instead.
         """
         place, last, errors = self._current, None, list[Exception]()
         while to is None or max(start, 1) <= to:
@@ -240,21 +251,33 @@ class Client:
 
     def _stream(self, node: Endpoint, start: int, to: int | None) -> Iterator[Block]:
         """It ends without an error only if it has been quiet, and there is another node to try."""
-        with node.stream(
-            f"/blocks?from={start}" + ("" if to is None else f"&to={to}"), self._quiet_s
-        ) as lines:
-            if lines.status >= 300:
-                raise _error(HttpReply(lines.status, lines.reason, lines.read()))
-            try:
+        path, begun = f"/blocks?from={start}" + ("" if to is None else f"&to={to}"), False
+        try:
+            with node.stream(path, self._quiet_s) as lines:
+                if lines.status >= 300:
+                    raise _error(HttpReply(lines.status, lines.reason, lines.read()))
+                begun = True
                 for line in lines:
                     if not line.endswith(b"\n"):
                         break
-                    yield msgspec.json.decode(line, type=Block)
-            except TimeoutError:
-                if self._quiet_s is None:
-                    raise
-                return
-        raise ConnectionError("the node ended the stream of blocks")
+                    block = msgspec.json.decode(line, type=Block)
+                    start = block.height + 1
+                    yield block
+            raise ConnectionError("the node ended the stream of blocks")
+        except TimeoutError:
+            if self._quiet_s is None or not begun:
+                raise
+        except ConnectionError:
+            if begun:
+                self._raise_if_pruned(node, max(start, 1))
+            raise
+
+    def _raise_if_pruned(self, node: Endpoint, height: int) -> None:
+        """Ask why a stream ended, since a node of an older release does not say."""
+        with suppress(OSError):
+            reply = node.ask(f"/blocks/{height}", None, min(self._timeout, _QUIET_S), lambda _: None)
+            if reply.status == _PRUNED:
+                raise _error(reply) from None
 
     def _proof(self, path: str, pin: int | None) -> bytes | None:
         query = f"timeout={self._timeout}" + ("" if pin is None else f"&pin={pin}")
@@ -272,12 +295,22 @@ class Client:
         return msgspec.json.decode(self._ask(path, body, waits=body is not None), type=kind)
 
     def _ask(self, path: str, body: bytes | None = None, *, waits: bool = False) -> bytes:
+        doubts = list[Exception]()
+        try:
+            return self._ask_each(path, body, self._timeout + (_GRACE_S if waits else 0), doubts)
+        except (OSError, NodeError) as error:
+            if body is None or not doubts or isinstance(error, NotFinalError):
+                raise
+            raise _in_doubt(doubts[0], error) from None
+
+    def _ask_each(self, path: str, body: bytes | None, timeout: float, doubts: list[Exception]) -> bytes:
+        """It adds to `doubts` the error of each attempt that a node may have acted on."""
         first, errors = self._current, list[Exception]()
         for place in [*range(first, len(self._nodes)), *range(first)]:
             try:
-                reply: HttpReply = self._nodes[place].ask(
-                    path, body, self._timeout + (_GRACE_S if waits else 0)
-                )
+                reply: HttpReply = self._nodes[place].ask(path, body, timeout, doubts.append)
+                if reply.status >= 500:
+                    doubts.append(_error(reply))
                 if reply.status >= 300:
                     raise _error(reply)
             except (OSError, NodeError) as error:
@@ -298,6 +331,15 @@ def _error(reply: HttpReply) -> NodeError:
     except (msgspec.DecodeError, UnicodeDecodeError):
         message = reply.reason
     return (NotFinalError if reply.status in (503, 504) else NodeError)(reply.status, message)
+
+
+def _in_doubt(doubt: Exception, last: Exception) -> NotFinalError:
+    """It is also an `OSError` if no node gave any answer."""
+    message = f"it may still land, after this: {doubt}" + ("" if last is doubt else f". Then: {last}")
+    if isinstance(last, TimeoutError):
+        return _SilenceError(504, message)
+    status = doubt.status if isinstance(doubt, NodeError) else 503
+    return (_BrokenOffError if isinstance(last, OSError) else NotFinalError)(status, message)
 
 
 def _is_worth_another_node(error: Exception) -> bool:

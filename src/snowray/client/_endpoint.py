@@ -1,9 +1,10 @@
 """One node's URL, and the connections to it that are kept open."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from multiprocessing.connection import wait
 from typing import NamedTuple
 from urllib.parse import SplitResult, urlsplit
 
@@ -48,8 +49,13 @@ class Endpoint:
 
     __del__ = close
 
-    def ask(self, path: str, body: bytes | None, timeout: float) -> HttpReply:
-        """The node may have closed a kept connection. Every request is safe to send again, so it is."""
+    def ask(
+        self, path: str, body: bytes | None, timeout: float, on_doubt: Callable[[OSError], None]
+    ) -> HttpReply:
+        """The node may have closed a kept connection. Every request is safe to send again, so it is.
+
+        `on_doubt` gets each error that came after the node could have had the request.
+        """
         if self._process != os.getpid():
             # After a fork, two processes would read each other's replies.
             self.close()
@@ -60,12 +66,16 @@ class Endpoint:
             pass
         else:
             try:
-                return self._exchange(kept, path, body, timeout)
+                # One that the node has closed already would put a body in doubt for nothing.
+                if body is None or not wait([kept.sock], 0):
+                    return self._exchange(kept, path, body, timeout, on_doubt)
             except TimeoutError:
                 raise
             except OSError:
-                self.close()
-        return self._exchange(self._connection(timeout), path, body, timeout)
+                pass
+            kept.close()
+            self.close()
+        return self._exchange(self._connection(timeout), path, body, timeout, on_doubt)
 
     @contextmanager
     def stream(self, path: str, timeout: float | None) -> Iterator[HTTPResponse]:
@@ -82,13 +92,25 @@ class Endpoint:
             return kind(self._url.netloc, timeout=self._connect_s or timeout)
 
     def _exchange(
-        self, connection: HTTPConnection, path: str, body: bytes | None, timeout: float
+        self,
+        connection: HTTPConnection,
+        path: str,
+        body: bytes | None,
+        timeout: float,
+        on_doubt: Callable[[OSError], None],
     ) -> HttpReply:
+        connected = False
         try:
-            with self._breaks_as_os_errors(), self._send(connection, path, body, timeout) as response:
-                reply = HttpReply(response.status, response.reason, response.read())
-        except BaseException:
+            with self._breaks_as_os_errors():
+                if connection.sock is None:
+                    connection.connect()
+                connected = True
+                with self._send(connection, path, body, timeout) as response:
+                    reply = HttpReply(response.status, response.reason, response.read())
+        except BaseException as error:
             connection.close()
+            if connected and isinstance(error, OSError):
+                on_doubt(error)
             raise
         # A node can refuse a request before it has read the body, whose rest would then delay the next.
         is_clean = not response.will_close and (body is None or reply.status < 300)
