@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -42,7 +43,10 @@ def entry_point(function: Function) -> Function:
         for source in sorted(folder.rglob("*.py")):
             digest.update(source.read_bytes())
     function.__qualname__ += f"_{digest.hexdigest()[:16]}"
-    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    with suppress(RuntimeError):
+        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    # With nowhere to write, as for a service's user with no home, each run compiles afresh.
+    return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
 
 
 def vector_ln(x: float) -> float:
