@@ -2,7 +2,10 @@
 
 It does what a node does for each block: two lookups of every id, a save of the hold, and a save of the final
 block. It never gives the store idle time. Times are processor time, beside that of hashing the same blocks.
-Exits 1 if memory or start-up grows with the chain, or the last tenth costs over twice the hashing more.
+Throughput is that of the last three tenths, which include a large merge, over that of the first. Each is in
+units of its own hashing time, so that other load cancels out. The docs give it for 20,000,000 transactions.
+Exits 1 if the throughput of storing and hashing is under 0.85, or if memory or start-up grows with the chain
+by more than the index's filters account for.
 """
 
 import argparse
@@ -23,6 +26,9 @@ from snowray.protocol.wire.messages import Block
 
 BATCH, TRANSACTION_BYTES = 500, 100
 MOST_MEMORY_GROWTH, MOST_START_GROWTH = 1.5, 3
+LEAST_THROUGHPUT = 0.85
+FILTER_BYTES = 2
+"""For each id. A merge has the old filters and the new one at once."""
 
 
 class Chain:
@@ -86,6 +92,20 @@ def small_heights(path: Path) -> None:
     print(f"and {1000 * chain.storing / len(heights):.2f} ms of processor time.")
 
 
+def keeps_up(rows: list[tuple[float, ...]], transactions: int) -> bool:
+    storing, hashing, _, megabytes, starts = zip(*rows, strict=True)
+    first, last = storing[0] / hashing[0], sum(storing[-3:]) / sum(hashing[-3:])
+    throughput = (first + 1) / (last + 1)
+    print(f"Throughput ends at {throughput:.2f} of its start, and at {first / last:.2f} for storing alone.")
+    filters_mb = FILTER_BYTES * transactions / 1e6
+    # Reading a megabyte of filter, and checking its sum, takes about a millisecond.
+    return (
+        throughput >= LEAST_THROUGHPUT
+        and megabytes[-1] <= max(MOST_MEMORY_GROWTH * megabytes[0], megabytes[0] + 2 * filters_mb)
+        and starts[-1] <= max(MOST_START_GROWTH * max(starts[:3]), max(starts[:3]) + filters_mb)
+    )
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--transactions", type=int, default=2_000_000)
@@ -104,11 +124,7 @@ def main() -> int:
         stored = sum(file.stat().st_size for file in path.rglob("*"))
         print(f"The disk has {stored / (10 * blocks * options.block):.0f} bytes for each transaction.")
         small_heights(path)
-    storing, hashing, _, megabytes, starts = zip(*rows, strict=True)
-    flat = megabytes[-1] <= MOST_MEMORY_GROWTH * megabytes[0] and starts[-1] <= MOST_START_GROWTH * max(
-        starts[:3]
-    )
-    return 0 if flat and storing[-1] - storing[0] <= 2 * hashing[-1] else 1
+    return 0 if keeps_up(rows, 10 * blocks * options.block) else 1
 
 
 if __name__ == "__main__":

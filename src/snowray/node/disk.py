@@ -1,12 +1,51 @@
 """Making files and directories that survive a loss of power."""
 
+import errno
 import os
 import shutil
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from snowray.errors import InputError
+
+_PIECE_BYTES = 1024 * 1024
+
+
+def flush(descriptor: int) -> None:
+    """Put an open file on the disk itself. On macOS, `fsync` leaves it in the drive's cache."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            # Some network file systems lack it. Any other error means that the data may be lost.
+            if error.errno not in (errno.ENOTSUP, errno.EINVAL, errno.ENOTTY):
+                raise
+    os.fsync(descriptor)
+
+
+def inherit_owner(path: Path) -> None:
+    """Give what root has just made to the owner of its directory, since the service runs as that user."""
+    if sys.platform != "win32" and os.geteuid() == 0 and (folder := path.parent.stat()).st_uid != 0:
+        with suppress(PermissionError):
+            os.chown(path, folder.st_uid, folder.st_gid, follow_symlinks=False)
+
+
+def rewrite(path: Path) -> None:
+    """Write a file's own bytes again, and sync them. Nobody else may be writing to it.
+
+    After a failed sync the system can take pages for written that are not, so a second sync is not enough.
+    """
+    with path.open("r+b") as file:
+        while piece := file.read(_PIECE_BYTES):
+            file.seek(-len(piece), os.SEEK_CUR)
+            file.write(piece)
+        file.flush()
+        flush(file.fileno())
 
 
 def sync(path: Path) -> None:
@@ -16,7 +55,7 @@ def sync(path: Path) -> None:
     """
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        flush(descriptor)
     finally:
         os.close(descriptor)
 
@@ -24,9 +63,10 @@ def sync(path: Path) -> None:
 def write_new(path: Path, content: bytes, mode: int = 0o644) -> None:
     """Never overwrites. The caller syncs the directory."""
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        inherit_owner(path)
         file.write(content)
         file.flush()
-        os.fsync(file.fileno())
+        flush(file.fileno())
 
 
 def write_whole(path: Path, content: bytes, mode: int = 0o644) -> None:

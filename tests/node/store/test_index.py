@@ -2,11 +2,12 @@
 
 import random
 import shutil
+from contextlib import closing
 
 import pytest
 
 from snowray.node.home import open_home
-from snowray.node.store import StoreError, index
+from snowray.node.store import StoreError, index, runs
 from snowray.protocol.chain.digests import transaction_ids
 from tests.node.store.chains import Grower
 from tests.node.store.crashes import crashes
@@ -51,7 +52,8 @@ def test_runs_stay_few_with_no_idle_time(path):
         for height in range(200):
             grower.grow(*(b"%d %d" % (height, i) for i in range(40)))
             most = max(most, len(list((path / "index").glob("*.run"))))
-    assert 3 <= most <= 10
+    # Two for each tripling of 200 runs, and those that are being merged.
+    assert 3 <= most <= 13
 
 
 def test_ids_that_share_a_prefix_or_a_whole_fingerprint_are_told_apart(path):
@@ -158,3 +160,49 @@ def test_it_is_exact_after_a_crash_at_any_step(path, tmp_path):
             }
     assert heights == sorted(heights)
     assert set(heights) == set(range(6))
+
+
+def filter_words(path):
+    """Of the largest run, with its number of entries."""
+    with closing(runs.IndexRun(index.run_files(path / "index")[0])) as run:
+        return len(run._filter), run.span.size
+
+
+def test_a_large_run_has_a_filter_of_bounded_size_that_hides_nothing(path, monkeypatch):
+    monkeypatch.setattr(runs, "FILTERED", 10**6)
+    monkeypatch.setattr(runs, "FILTER_WORDS", 50)
+    draw = random.Random(6)
+    with open_home(path) as home:
+        oracle = fill(home, draw, 40, {})
+        agrees(home.store, oracle, draw)
+        assert home.store.locate(list(oracle)) == oracle
+    words, size = filter_words(path)
+    assert words == 50 < size // 4
+
+
+def test_runs_of_version_2_open_and_the_large_ones_gain_a_filter(path, monkeypatch):
+    monkeypatch.setattr(runs, "FILTERED", 100)
+    monkeypatch.setattr(runs, "_OLD_FILTERED", 100)
+    with monkeypatch.context() as old, open_home(path) as home:
+        old.setattr(runs, "_MAGIC", b"snowrun2")
+        oracle = fill(home, random.Random(7), 40, {})
+    monkeypatch.setattr(runs, "FILTERED", 10**6)
+    files = index.run_files(path / "index")
+    with open_home(path) as home:
+        assert {file.read_bytes()[:8] for file in files} == {b"snowrun2"}
+        assert filter_words(path)[0] == 0
+        while home.store.maintain():
+            assert home.store.locate(list(oracle)) == oracle
+    words, size = filter_words(path)
+    assert words == size // 4 + 1
+    with open_home(path) as home:
+        assert home.store.locate(list(oracle)) == oracle
+
+
+def test_a_long_rebuild_shows_its_progress(path, monkeypatch, caplog):
+    with open_home(path) as home:
+        fill(home, random.Random(8), 12, {})
+    shutil.rmtree(path / "index")
+    monkeypatch.setattr(index, "_PROGRESS_S", 0)
+    with caplog.at_level("INFO"), open_home(path):
+        assert "rebuilding the index: at block 7 of 12" in caplog.text

@@ -5,9 +5,11 @@ are merged a step at a time so that there are few. Runs hold 64-bit fingerprints
 can grind ids that collide or crowd a page, and a match counts only once the block's own id confirms it.
 """
 
+import logging
 import operator
 import re
 import struct
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -29,6 +31,8 @@ MERGE_STEP = 2**14
 FEW = 12
 PLACE_BITS = 13
 """A position is a height, followed by this many bits for the place in the block."""
+_PROGRESS_S = 5.0
+_log = logging.getLogger(__name__)
 _words = struct.Struct("<4Q").unpack
 _NAME = re.compile(r"(\d+)-(\d+)\.run")
 
@@ -86,6 +90,7 @@ class Index:
         """Open the runs that are sound, and index again whatever they do not cover."""
         if not self._directory.is_dir():
             self._directory.mkdir()
+            disk.inherit_owner(self._directory)
             disk.sync(self._directory.parent)
         with suppress(DamagedIndexError):
             for path in run_files(self._directory):
@@ -97,8 +102,18 @@ class Index:
             if path.suffix in (".run", ".new"):
                 path.unlink()
         self._height = self._covered
+        for run in self._runs:
+            if run.lacks_filter:
+                self._begin_merge([run])
         self._plan()
-        for height in range(self._height + 1, self._tables.state.height + 1):
+        self._catch_up()
+
+    def _catch_up(self) -> None:
+        tip, told_at = self._tables.state.height, time.monotonic()
+        for height in range(self._height + 1, tip + 1):
+            if time.monotonic() - told_at >= _PROGRESS_S:
+                told_at = time.monotonic()
+                _log.info("rebuilding the index: at block %s of %s", f"{height:,}", f"{tip:,}")
             joined = self._tables.ids(height)
             self.add([joined[start : start + 32] for start in range(0, len(joined), 32)])
 
@@ -189,14 +204,19 @@ class Index:
         self._plan()
 
     def _plan(self) -> None:
-        """Merge the newest runs, unless each is over twice the size of all that are newer."""
+        """Merge a run with all that are newer once they have twice its size.
+
+        So an id is written again each time that the chain triples. Fewer runs would cost more than they save.
+        """
         free = self._runs[self._runs.index(self._merges[-1].runs[-1]) + 1 :] if self._merges else self._runs
         sizes = [run.span.size + 1 for run in free]
-        start = next((i for i, size in enumerate(sizes) if size <= 2 * sum(sizes[i + 1 :])), None)
+        start = next((i for i, size in enumerate(sizes) if 2 * size <= sum(sizes[i + 1 :])), None)
         if start is not None:
-            runs = free[start:]
-            span = runs[-1].span._replace(first=runs[0].span.first, size=sum(run.span.size for run in runs))
-            self._merges.append(_Merge(runs, merged(runs, MERGE_STEP), RunWriter(self._directory, span)))
+            self._begin_merge(free[start:])
+
+    def _begin_merge(self, runs: list[IndexRun]) -> None:
+        span = runs[-1].span._replace(first=runs[0].span.first, size=sum(run.span.size for run in runs))
+        self._merges.append(_Merge(runs, merged(runs, MERGE_STEP), RunWriter(self._directory, span)))
 
     def maintain(self) -> bool:
         """Do one step of merging, if there is any. Returns whether more is left."""
@@ -215,6 +235,7 @@ class Index:
         self._merges.pop()
         for run in runs:
             run.close()
-            run.path.unlink(missing_ok=True)
+            if run.path != self._runs[start].path:
+                run.path.unlink(missing_ok=True)
         self._plan()
         return 0

@@ -2,7 +2,8 @@
 
 Entries are sorted by fingerprint, in small pages that each have a checksum. An entry is on the page that its
 fingerprint points to or, when that is full, on a later one, so a lookup is about one read. A Bloom filter in
-memory spares most misses even that. Only runs up to `FILTERED` entries have one, which bounds the memory.
+memory spares most misses even that. A filter has at most `FILTER_WORDS`, so that of a large run lets more
+misses through, and a run of over `FILTERED` entries has none. That bounds the memory.
 """
 
 import os
@@ -22,7 +23,9 @@ Words = NDArray[np.uint64]
 Entries = tuple[Words, Words]
 """Fingerprints in ascending order, and their positions. No position is 0."""
 
-FILTERED = 2**23
+FILTER_WORDS, FILTERED = 2**23, 2**28
+_OLD_FILTERED = 2**23
+"""Version 2 is the same, except that a run with more entries than this has no filter."""
 _SLOTS, _FILL = 31, 25
 _PAGE = np.dtype([("prints", "<u8", _SLOTS), ("positions", "<u8", _SLOTS), ("sum", "<u4")])
 _PAGE_BYTES, _SUMMED_BYTES = _PAGE.itemsize, 16 * _SLOTS
@@ -33,7 +36,7 @@ _SOUND = 0x2144DF1C
 _SYNC_BYTES = 4 * 1024 * 1024
 _HEADER = struct.Struct("<8s32sQQQQI")
 _HEADER_BYTES = _HEADER.size + 4
-_MAGIC = b"snowrun2"
+_MAGIC, _OLD_MAGIC = b"snowrun3", b"snowrun2"
 _ONE, _HALF, _LOW = np.uint64(1), np.uint64(32), np.uint64(2**12 - 1)
 _BIT_PAIRS = (
     _ONE << np.arange(64, dtype=np.uint64)[:, None] | _ONE << np.arange(64, dtype=np.uint64)
@@ -58,8 +61,8 @@ class Span(NamedTuple):
 
     @property
     def filter_words(self) -> int:
-        """16 bits an entry, which lets about one miss in 200 through."""
-        return self.size // 4 + 1 if self.size <= FILTERED else 0
+        """16 bits an entry let about one miss in 200 through, 8 bits one in 30, and 2 bits over half."""
+        return min(self.size // 4 + 1, FILTER_WORDS) if self.size <= FILTERED else 0
 
 
 class Probes(NamedTuple):
@@ -109,18 +112,23 @@ class IndexRun:
 
     def _load(self) -> None:
         header = os.pread(self._descriptor, _HEADER_BYTES, 0)
-        if len(header) != _HEADER_BYTES or zlib.crc32(header) != _SOUND or not header.startswith(_MAGIC):
+        known = header.startswith((_MAGIC, _OLD_MAGIC))
+        if len(header) != _HEADER_BYTES or zlib.crc32(header) != _SOUND or not known:
             raise self._damage("its header")
-        _, stamp, first, last, size, self._pages, filter_sum = _HEADER.unpack_from(header)
+        magic, stamp, first, last, size, self._pages, filter_sum = _HEADER.unpack_from(header)
         self.span = Span(first, last, size, stamp)
         self._seed, self._home_pages = _seed(self.span), self.span.home_pages
-        end, length = _HEADER_BYTES + self._pages * _PAGE_BYTES, 8 * self.span.filter_words
+        self.lacks_filter = magic == _OLD_MAGIC and size > _OLD_FILTERED and self.span.filter_words > 0
+        """Whether writing it again would give it one."""
+        end = _HEADER_BYTES + self._pages * _PAGE_BYTES
+        length = 0 if self.lacks_filter else 8 * self.span.filter_words
         if os.fstat(self._descriptor).st_size != end + length:
             raise self._damage("its length")
-        words = os.pread(self._descriptor, length, end)
-        if zlib.crc32(words) != filter_sum:
+        # An array of numpy's own gets huge pages, which spares most probes a walk of the page table.
+        words = np.empty(length // 8, "<u8")
+        if os.preadv(self._descriptor, [words.data], end) != length or zlib.crc32(words.data) != filter_sum:
             raise self._damage("its filter")
-        self._filter = np.frombuffer(words, "<u8").astype(np.uint64)
+        self._filter = words.astype(np.uint64, copy=False)
         self._words = self._filter.data
 
     def _damage(self, part: str) -> DamagedIndexError:
@@ -189,6 +197,7 @@ class RunWriter:
         self._pages = self._added = self._unsynced = 0
         self._open_page: Entries = (np.zeros(0, np.uint64), np.zeros(0, np.uint64))
         self._file = self._draft.open("wb")
+        disk.inherit_owner(self._draft)
         self._file.seek(_HEADER_BYTES)
 
     def add(self, prints: Words, positions: Words) -> None:
@@ -226,7 +235,7 @@ class RunWriter:
 
     def _sync(self) -> None:
         self._file.flush()
-        os.fsync(self._file.fileno())
+        disk.flush(self._file.fileno())
         self._unsynced = 0
 
     def finish(self) -> IndexRun:
