@@ -21,7 +21,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from snowray import client as public
 from snowray.client import Client, NodeError, NotFinalError, Receipt
 from snowray.node import service, validator
-from snowray.node.api import blocks, requests, server
+from snowray.node.api import blocks, door, requests, server
 from snowray.node.store import MIN_KEEP_BLOCKS, Store, StoreError
 from snowray.protocol.machine import Machine
 from tests.node.harness import PATIENCE_S, configure, eventually
@@ -106,7 +106,7 @@ def test_the_stream_can_end_at_a_height_that_is_not_final_yet(alone):
 
 def test_a_stalled_reader_loses_its_slot_and_one_that_keeps_up_does_not(alone, monkeypatch):
     monkeypatch.setattr(blocks, "MAX_STREAMS", 2)
-    monkeypatch.setattr(blocks, "STALL_S", 0.2)
+    monkeypatch.setattr(door, "STALL_S", 0.2)
     alone.client.submit_batch([bytes([i]) * 65536 for i in range(16)])
     keeping_up = alone.client.blocks()
     next(keeping_up)
@@ -286,7 +286,7 @@ def test_slow_and_surplus_clients_are_turned_away(found, host, monkeypatch):
     assert node.http("POST", "/tx", b"a", {"Content-Length": "2"})[0] == 408
     with ExitStack() as stack:
         idle = [stack.enter_context(socket.create_connection(node.config.clients, 20)) for _ in range(8)]
-        assert idle[-1].recv(1) == b""
+        assert idle[0].recv(1) == b""
     stream.close()
     assert eventually(lambda: node.http("GET", "/status"))[0] == 200
 

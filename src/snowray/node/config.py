@@ -37,7 +37,7 @@ class HomeConfig(NamedTuple):
 
 def config_text(clients: Address, address: Address) -> str:
     """For a node that its peers reach at `address`."""
-    everywhere = Address("::" if ":" in address.host else "0.0.0.0", address.port)
+    everywhere = Address("0.0.0.0" if address.host.replace(".", "").isdigit() else "::", address.port)
     return (
         "version = 1\n\n"
         "# Where to listen for clients. Any address but loopback needs a token.\n"

@@ -55,7 +55,8 @@ def check_ports(base_port: int, count: int) -> None:
     """Before any starts, so that no other program's answers are taken for a validator's."""
     for port in range(base_port, base_port + 2 * count):
         try:
-            Address(LOOPBACK, port).listen("a validator").close()
+            with Address(LOOPBACK, port).listen("a validator"):
+                pass
         except InputError as error:
             raise InputError(f"{error}. Choose another --base-port") from None
 

@@ -1,6 +1,5 @@
 """A node's directory: opening it, and the reasons to refuse it."""
 
-import fcntl
 import logging
 import os
 import ssl
@@ -65,11 +64,18 @@ def read_file(path: Path, parse: Callable[[bytes], _Parsed], problem: str = "") 
 
 
 @contextmanager
-def open_home(path: Path, *, recover: bool = False, joining: bool = False) -> Iterator[Home]:
+def open_home(
+    path: Path,
+    *,
+    recover: bool = False,
+    joining: bool = False,
+    cancel: bool = False,
+    warn: Callable[[str], None] = _log.warning,
+) -> Iterator[Home]:
     """Lock the directory, check it, and open its store.
 
     With `recover` it needs only its key and genesis, and the store is recovering from then on. With
-    `joining` its key need not be in the genesis.
+    `joining` its key need not be in the genesis. `cancel` and `warn` are those of `open_store`.
     """
     check_files(path, (KEY,) if recover else (KEY, CONFIG, CERTIFICATE, STORE))
     with _locked(path):
@@ -77,13 +83,17 @@ def open_home(path: Path, *, recover: bool = False, joining: bool = False) -> It
             _restore_papers(path)
         config, charter, key, identity = papers = read_papers(path)
         _check_chain(path, papers, joining)
-        store = open_store(path, identity.key.public_bytes_raw(), charter.committee, recover=recover)
+        public = identity.key.public_bytes_raw()
+        store = open_store(path, public, charter.committee, recover=recover, cancel=cancel, warn=warn)
         with closing(store):
             yield Home(path, config, charter, key, identity, store)
 
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
+    # Windows lacks it, and commands that run there, such as verify, read files with this module.
+    import fcntl
+
     lock = os.open(path, os.O_RDONLY)
     try:
         try:

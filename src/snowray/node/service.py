@@ -6,7 +6,7 @@ import logging
 import os
 import resource
 import signal
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -39,11 +39,19 @@ class StorageError(Exception):
 
 
 def run_node(
-    path: Path, poll_log: Path | None = None, *, join: Address | None = None, recover: bool = False
+    path: Path,
+    poll_log: Path | None = None,
+    *,
+    join: Address | None = None,
+    recover: bool = False,
+    cancel: bool = False,
+    warn: Callable[[str], None] = _log.warning,
 ) -> None:
     """Until SIGINT or SIGTERM."""
     with ExitStack() as stack:
-        home = stack.enter_context(open_home(path, recover=recover, joining=join is not None))
+        home = stack.enter_context(
+            open_home(path, recover=recover, joining=join is not None, cancel=cancel, warn=warn)
+        )
         polls = None if poll_log is None else stack.enter_context(poll_log.open("ab", buffering=0))
 
         async def main() -> None:
@@ -122,7 +130,8 @@ def _warn_of_endless_recovery(validator: Node) -> None:
     if validator.vitals().role == "recovering" and share >= committee.certificate.progress_limit:
         _log.warning(
             "this validator has %s of the stake of set %d, and that set cannot make a block without it. "
-            "Unless the set has changed since, recovery cannot end. If its own disk survives, use that",
+            "Unless the set has changed since, recovery cannot end. If its own disk survives, use that. "
+            "If this is that disk, start it with --cancel-recovery",
             *(percent_up(share), committee.number),
         )
 

@@ -14,6 +14,7 @@ from snowray.node.store.errors import FAULTS, DamagedError, DamagedIndexError, S
 from snowray.node.store.mark import SaveMark, read_mark, write_mark
 from snowray.node.store.migration import migrate
 from snowray.node.store.opening import check_current, check_owner, inspect, refusal
+from snowray.node.store.reading import read_database, readable
 from snowray.render.content import Report, Section, Table
 
 Fields = dict[str, object]
@@ -31,13 +32,14 @@ def check_home(path: Path) -> tuple[Report, Fields]:
     chain = papers.charter.committee.terms.chain.hex()
     title = f"The store of {path}, on chain {chain[:12]}"
     try:
-        # The mark is read first, so that a running node cannot move it past what is read next.
-        mark, found = read_mark(path), inspect(path)
-        check_owner(path, found, _owner(papers))
-        check_current(found, mark)
-        summary = check_database(path / DATABASE, papers.charter.committee)
-        if summary.version > 1:
-            check_index(path)
+        with readable(path) as store:
+            # The mark is read first, so that a running node cannot move it past what is read next.
+            mark, found = read_mark(store), inspect(store)
+            check_owner(path, found, _owner(papers))
+            check_current(found, mark)
+            summary = check_database(store / DATABASE, papers.charter.committee)
+            if summary.version > 1:
+                check_index(store)
     except (StoreError, *FAULTS) as error:
         if not isinstance(store_error(error), DamagedError | DamagedIndexError):
             raise refusal(path, error) from None
@@ -94,15 +96,12 @@ def back_up(path: Path, destination: Path) -> tuple[Report, Fields]:
 
 def _copy_store(path: Path, destination: Path, papers: Papers) -> Summary:
     genesis, copied = papers.charter.committee, destination / DATABASE
-    with closing(connect(path / DATABASE, "ro")) as source, closing(connect(copied, "rw")) as copy:
-        source.backup(copy)
+    with closing(connect(copied, "rw")) as copy:
+        read_database(path / DATABASE, lambda source: source.backup(copy))
     if inspect(destination).version == 1:
         # The old release knows nothing of the mark, and would start the copy.
         migrate(destination, genesis)
     summary = check_database(copied, genesis)
-    # A reader leaves an empty log behind, and the last writer to close removes it.
-    with closing(connect(copied, "rw")) as copy:
-        copy.execute("PRAGMA user_version")
     disk.sync(copied)
     return summary
 

@@ -207,7 +207,10 @@ def test_a_backup_of_a_busy_node_is_whole_and_starts_only_in_recovery(path, tmp_
             writer.join()
         grower.grow(b"the node goes on")
     copy = tmp_path / "copy"
-    assert {file.name for file in copy.iterdir()} == {file.name for file in path.iterdir()} - {"index"}
+    assert {file.name for file in copy.iterdir()} == {file.name for file in path.iterdir()} - {
+        "index",
+        "chain.witness",
+    }
     assert (copy / "followers" / "auditor.pem").read_text() == "a certificate"
     assert (copy / "key.pem").stat().st_mode & 0o077 == 0
     refused(copy, "is a backup.*--recover")

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from snowray.errors import InputError
+from snowray.node import disk
 from snowray.node.home import open_home
-from snowray.node.store import StoreError, database, live
+from snowray.node.store import StoreError, live
 from snowray.protocol.chain.digests import hash_block, pruned
 from snowray.protocol.storage import Save, Undecided
 from tests.node.store.chains import Grower, edit
@@ -137,17 +137,21 @@ def test_a_hold_that_a_crash_left_unsynced_is_synced_before_it_is_used(path, tmp
         assert home.store.undecided() == undecided
 
 
-def test_a_start_whose_checkpoint_is_held_back_is_refused(path, monkeypatch):
-    connect = sqlite3.connect
-    monkeypatch.setattr(
-        database.sqlite3, "connect", lambda *given, **named: connect(*given, timeout=0, **named)
-    )
-    with closing(connect(path / "chain.db", isolation_level=None)) as reader:
+def test_a_start_whose_checkpoint_is_held_back_syncs_the_log_instead(path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(disk, "flush", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+    with closing(sqlite3.connect(path / "chain.db", isolation_level=None)) as reader:
         with open_home(path) as home:
             reader.execute("BEGIN").execute("SELECT * FROM state").fetchall()
             Grower(home).grow(b"a")
-        with pytest.raises(InputError, match="another program has it open"), open_home(path):
-            pass
+        log = (path / "chain.db-wal").read_bytes()
+        synced.clear()
+        with open_home(path) as home:
+            assert (path / "chain.db-wal").stat().st_ino in synced
+            assert (path / "chain.db-wal").read_bytes() == log
+            Grower(home).grow(b"b")
+    with open_home(path) as home:
+        assert home.store.tip()[0] == 2
 
 
 def test_a_log_that_a_reader_makes_grow_is_reported_and_later_shrinks(path, monkeypatch, caplog):

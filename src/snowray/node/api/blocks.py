@@ -2,53 +2,43 @@
 
 import asyncio
 import math
-import socket
-import time
 from contextlib import suppress
 
 import msgspec
 from aiohttp import web
 
+from snowray.node.api import door
+from snowray.node.api.door import Guest, guest_of
 from snowray.node.api.requests import HttpError, check_query, json_response, parse_height
 from snowray.node.store import StoreError
 from snowray.node.validator import Node
 
 MAX_STREAMS = 64
-STALL_S = 2.0
-"""A stream whose reader has taken nothing for this long loses its slot when another client needs it."""
 _PIECE_BYTES = 64 * 1024
-# So that the stream of a reader whose host has vanished ends within two minutes, even on an idle chain.
-_SOCKET_OPTIONS = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 6, "TCP_NOTSENT_LOWAT": 16 * 1024}
 
 
-class _Stream:
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self.transport = transport
-        self.wrote_at = time.monotonic()
-        for name, value in _SOCKET_OPTIONS.items():
-            with suppress(AttributeError, OSError):
-                transport.get_extra_info("socket").setsockopt(
-                    socket.IPPROTO_TCP, getattr(socket, name), value
-                )
+async def _write(response: web.StreamResponse, line: bytes) -> None:
+    """In pieces, so that the connection's buffer holds no second copy of a large block."""
+    for start in range(0, len(line), _PIECE_BYTES):
+        await response.write(line[start : start + _PIECE_BYTES])
+    # A write that fits the socket's buffer does not yield, and votes may be waiting.
+    await asyncio.sleep(0)
 
-    @property
-    def stalled_s(self) -> float:
-        return time.monotonic() - self.wrote_at if self.transport.get_write_buffer_size() else 0
 
-    async def write(self, response: web.StreamResponse, line: bytes) -> None:
-        """In pieces, so that a slow reader is told apart from a stalled one."""
-        for start in range(0, len(line), _PIECE_BYTES):
-            if not self.transport.get_write_buffer_size():
-                self.wrote_at = time.monotonic()
-            await response.write(line[start : start + _PIECE_BYTES])
-        # A write that fits the socket's buffer does not yield, and votes may be waiting.
-        await asyncio.sleep(0)
+async def _break_off(guest: Guest, response: web.StreamResponse, error: HttpError) -> None:
+    """The status has been sent, so close without the last chunk, which every HTTP client takes for an error.
+
+    The reason has no newline, so that a reader of whole lines never takes it for a block.
+    """
+    with suppress(ConnectionError):
+        await response.write(msgspec.json.encode({"error": str(error), "status": error.status}))
+    guest.transport.close()
 
 
 class BlockRoutes:
     def __init__(self, validator: Node) -> None:
         self._validator = validator
-        self._streams: set[_Stream] = set()
+        self._streams: set[Guest] = set()
         self.routes = [
             web.get("/blocks", self._stream_blocks, allow_head=False),
             web.get("/blocks/{height}", self._get_block),
@@ -88,25 +78,24 @@ class BlockRoutes:
         if first <= self._validator.height:
             self._block(first)
         response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
-        if request.transport is None:
-            return response
+        stream = guest_of(request)
         self._make_room()
-        self._streams.add(stream := _Stream(request.transport))
+        self._streams.add(stream)
         try:
             await response.prepare(request)
-            await self._send_blocks(stream, response, first, last)
-        except (ConnectionError, HttpError):
-            # Pruning can overtake a stream. It ends, and a request that goes on from there gets the 410.
+            await self._send_blocks(response, first, last)
+        except ConnectionError:
             pass
+        except HttpError as error:
+            await _break_off(stream, response, error)
         except StoreError as error:
             self._validator.stop(error)
+            await _break_off(stream, response, HttpError(503, "the node's storage failed"))
         finally:
             self._streams.discard(stream)
         return response
 
-    async def _send_blocks(
-        self, stream: _Stream, response: web.StreamResponse, height: int, last: float
-    ) -> None:
+    async def _send_blocks(self, response: web.StreamResponse, height: int, last: float) -> None:
         """Each block is read from disk when the client can take it, so a slow client queues nothing."""
         validator = self._validator
 
@@ -114,13 +103,15 @@ class BlockRoutes:
             return height <= validator.height
 
         while height <= last and await validator.until(is_final):
-            await stream.write(response, msgspec.json.encode(self._block(height)) + b"\n")
+            await _write(response, msgspec.json.encode(self._block(height)) + b"\n")
             height += 1
+        if height <= last and (last < math.inf or validator.failure is not None):
+            raise HttpError(503, f"the node stopped before it had sent block {height}")
 
     def _make_room(self) -> None:
         if len(self._streams) >= MAX_STREAMS:
-            worst = max(self._streams, key=lambda stream: stream.stalled_s)
-            if worst.stalled_s < STALL_S:
+            worst = max(self._streams, key=Guest.stalled_s)
+            if worst.stalled_s() < door.STALL_S:
                 raise HttpError(429, f"this node serves {MAX_STREAMS} streams at a time. Try again")
             self._streams.remove(worst)
-            worst.transport.abort()
+            worst.drop()

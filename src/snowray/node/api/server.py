@@ -13,6 +13,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from snowray.node.api.blocks import BlockRoutes
+from snowray.node.api.door import Door, Guest, guest_of
 from snowray.node.api.monitoring import MonitoringRoutes
 from snowray.node.api.proofs import ProofRoutes
 from snowray.node.api.requests import HttpError, json_response
@@ -24,6 +25,10 @@ from snowray.node.validator import Node
 
 BACKLOG = 256
 _IDLE_CLIENT_S = 75
+_MONITORING = ("/health", "/status", "/metrics")
+_LARGE = ("/blocks/", "/genesis", "/validators", "/peers")
+"""How the paths of large replies begin. Proofs are large too."""
+_Handler = Callable[[Any], Awaitable[web.StreamResponse]]
 
 _http_log = logging.getLogger("snowray.node.http")
 # A malformed request gets its 400. A traceback for each would let any client fill the log.
@@ -60,14 +65,30 @@ def _authorize(config: HomeConfig, request: web.BaseRequest) -> None:
         raise HttpError(401, "send the node's token as 'Authorization: Bearer TOKEN'")
 
 
-async def _guard(
-    validator: Node, handle: Callable[[Any], Awaitable[web.StreamResponse]], request: web.BaseRequest
+async def _serve(
+    validator: Node, door: Door, handle: _Handler, request: web.BaseRequest
 ) -> web.StreamResponse:
     """It wraps aiohttp's router, which would answer `Expect` before any middleware saw the request."""
+    door.begin(guest := guest_of(request))
+    try:
+        response = await _guard(validator, door, handle, request)
+        await door.reply(guest, request, response)
+    finally:
+        door.end(guest)
+    return response
+
+
+async def _guard(
+    validator: Node, door: Door, handle: _Handler, request: web.BaseRequest
+) -> web.StreamResponse:
     try:
         _authorize(validator.home.config, request)
         if (request.headers.get("Expect") or "100-continue").lower() != "100-continue":
             raise HttpError(417, "the only expectation that this node meets is 100-continue")
+        if request.path not in _MONITORING:
+            door.keep_spare()
+        if request.method != "POST" and (request.path.startswith(_LARGE) or request.path.endswith("/proof")):
+            await door.wait_for_room()
         if validator.failure is not None:
             raise HttpError(503, "the node has failed, and is stopping")
         return await handle(request)
@@ -82,24 +103,9 @@ async def _guard(
         return json_response({"error": "the node's storage failed, and it is stopping"}, 503)
 
 
-class _Door(asyncio.Protocol):
-    """Hands a new connection to the HTTP server, or closes it if the server has enough."""
-
-    def __init__(self, server: web.Server, limit: Callable[[], int]) -> None:
-        self._server, self._limit = server, limit
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        if len(self._server.connections) >= self._limit():
-            transport.close()
-            return
-        handler = self._server()
-        transport.set_protocol(handler)
-        handler.connection_made(transport)
-
-
 @asynccontextmanager
 async def serving(
-    validator: Node, listener: socket.socket, client_limit: Callable[[], int]
+    validator: Node, listeners: Iterable[socket.socket], client_limit: Callable[[], int]
 ) -> AsyncIterator[None]:
     application = web.Application()
     application.add_routes(routes(validator))
@@ -114,12 +120,17 @@ async def serving(
     )
     await runner.setup()
     handlers = cast(web.Server, runner.server)
-    handlers.request_handler = partial(_guard, validator, handlers.request_handler)
-    server = await asyncio.get_running_loop().create_server(
-        lambda: _Door(handlers, client_limit), sock=listener, backlog=BACKLOG
-    )
+    door, servers = Door(client_limit), []
+    handlers.request_handler = partial(_serve, validator, door, handlers.request_handler)
     try:
+        for listener in listeners:
+            servers.append(
+                await asyncio.get_running_loop().create_server(
+                    lambda: Guest(door, handlers), sock=listener, backlog=BACKLOG
+                )
+            )
         yield
     finally:
-        server.close()
+        for server in servers:
+            server.close()
         await runner.cleanup()

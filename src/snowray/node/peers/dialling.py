@@ -9,13 +9,19 @@ import socket
 import time
 from collections.abc import Mapping
 from enum import Enum, auto
-from typing import Protocol
+from typing import Protocol, cast
 
 from snowray.node.address import Address
 
 MAX_DIALS = 128
 """The most connections that are being opened at a time."""
 _CONNECT_S = 5.0
+_NEXT_ADDRESS_S = 0.25
+_LINKED_S = 12.0
+"""By now a handshake has either made a link or been given up."""
+_ANOTHER = "another node answers there"
+_QUIET_S, _REMIND_S = 3.0, 300.0
+"""A member that cannot be reached is logged after the first, and then again at each of the second."""
 _FIRST_PAUSE_S, _LAST_PAUSE_S = 0.05, 1.0
 _LAST_REFUSED_PAUSE_S = 300.0
 _STEADY_S = 10.0
@@ -47,25 +53,26 @@ class Switchboard(Protocol):
 
     def complain(self, topic: object, text: str) -> None: ...
 
+    def miss(self, peer: bytes, address: Address, reason: str) -> None:
+        """Log that this member cannot be reached, unless it has a link."""
+
+
+class _Unread(asyncio.Protocol):
+    """Leaves whatever arrives for the link that takes the socket over."""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        cast(asyncio.Transport, transport).pause_reading()
+
 
 async def _connect(address: Address) -> socket.socket:
-    loop = asyncio.get_running_loop()
+    """A name's addresses are tried side by side, so one that is silent does not hide the next."""
+    transport, _ = await asyncio.get_running_loop().create_connection(
+        _Unread, *address, happy_eyeballs_delay=_NEXT_ADDRESS_S
+    )
     try:
-        found = socket.getaddrinfo(*address, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
-    except socket.gaierror:
-        found = await loop.getaddrinfo(*address, type=socket.SOCK_STREAM)
-    for place, (family, kind, _, _, target) in enumerate(found, 1):
-        connection = socket.socket(family, kind)
-        try:
-            connection.setblocking(False)
-            await loop.sock_connect(connection, target)
-        except BaseException as error:
-            connection.close()
-            if place == len(found) or not isinstance(error, OSError):
-                raise
-        else:
-            break
-    return connection
+        return cast(socket.socket, transport.get_extra_info("socket").dup())
+    finally:
+        transport.abort()
 
 
 class Dialler:
@@ -94,13 +101,21 @@ class Dialler:
     async def _keep(self, expected: bytes | None, address: Address, wait_s: float) -> None:
         board, pause_s, nameless, peer = self._board, _FIRST_PAUSE_S, False, expected or b""
         await asyncio.sleep(wait_s)
+        log_at = time.monotonic() + _QUIET_S
         while True:
             began = time.monotonic()
             await board.unlinked(peer)
-            outcome = DialOutcome.ENDED
+            outcome, trouble = DialOutcome.ENDED, None
             if time.monotonic() - began < _FIRST_PAUSE_S:
-                outcome, answered = await self._attempt(address, nameless, invited=expected is None)
+                outcome, answered, trouble = await self._attempt(address, expected, nameless)
                 peer = expected or answered
+            if trouble is None:
+                log_at = time.monotonic() + _QUIET_S
+            elif expected is None:
+                board.complain(address, f"could not reach {address}: {trouble}")
+            elif time.monotonic() >= log_at:
+                log_at = time.monotonic() + _REMIND_S
+                board.miss(expected, address, trouble)
             refused = outcome is DialOutcome.REFUSED
             # A member that refuses a member has missed a change. It may still take blocks from a stranger.
             nameless = refused and not nameless and board.is_member and expected is not None
@@ -118,12 +133,25 @@ class Dialler:
             await asyncio.sleep(min(seconds, step_s))
             seconds = seconds - step_s if self._board.has_links else 0
 
-    async def _attempt(self, address: Address, nameless: bool, *, invited: bool) -> tuple[DialOutcome, bytes]:
+    async def _attempt(
+        self, address: Address, expected: bytes | None, nameless: bool
+    ) -> tuple[DialOutcome, bytes, str | None]:
+        """How it ended, the key that answered, and the reason if the peer was not reached."""
         try:
             async with self._slots, asyncio.timeout(_CONNECT_S):
                 connection = await _connect(address)
         except (OSError, UnicodeError) as error:
-            if invited or isinstance(error, socket.gaierror | UnicodeError):
-                self._board.complain(address, f"could not reach {address}: {str(error) or 'no answer'}")
-            return DialOutcome.ENDED, b""
-        return await self._board.converse(connection, address, nameless=nameless, invited=invited)
+            reason = "connection refused" if isinstance(error, ConnectionRefusedError) else str(error)
+            return DialOutcome.ENDED, b"", reason or "no answer"
+        # A link to the wrong node can last for good, so it is reported while it lasts.
+        loop, miss = asyncio.get_running_loop(), self._board.miss
+        timer = loop.call_later(_LINKED_S, miss, expected or b"", address, _ANOTHER)
+        try:
+            outcome, key = await self._board.converse(
+                connection, address, nameless=nameless, invited=expected is None
+            )
+        finally:
+            timer.cancel()
+        if not key:
+            return outcome, key, "it took the connection, but made no handshake"
+        return outcome, key, None if expected in (None, key) else _ANOTHER

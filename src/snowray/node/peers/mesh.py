@@ -101,7 +101,7 @@ class Mesh:
         self.roster.follow_sets(committee, previous, time.monotonic())
         self._apply_roster()
 
-    async def run(self, listener: socket.socket, joins: Iterable[Address]) -> None:
+    async def run(self, listeners: Iterable[socket.socket], joins: Iterable[Address]) -> None:
         """Keep every link up until cancelled."""
         self._loop.add_reader(self._selector.fileno(), self._ready)  # type: ignore[attr-defined,unused-ignore]
         try:
@@ -111,7 +111,8 @@ class Mesh:
                 self._apply_roster()
                 for address in joins:
                     self._dialler.join(address)
-                group.create_task(self._accept(listener))
+                for listener in listeners:
+                    group.create_task(self._accept(listener))
                 while True:
                     await asyncio.sleep(_SWEEP_S)
                     self._sweep(clock.now())
@@ -173,6 +174,10 @@ class Mesh:
         if topic not in self._complained_at or now - self._complained_at[topic] > _COMPLAINT_S:
             self._complained_at[topic] = now
             _log.warning("%s" if text.isprintable() else "%r", text)
+
+    def miss(self, peer: bytes, address: Address, reason: str) -> None:
+        if peer not in self.links and (contact := self.roster.contacts.get(peer)):
+            _log.warning("cannot reach %r at %s: %s", contact.name, address, reason)
 
     async def unlinked(self, peer: bytes) -> None:
         if peer in self.links:

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snowray.node.store.database import DATABASE, StoreTables, connect, version_of
+from snowray.node.store.database import DATABASE, StoreTables, version_of
 from snowray.node.store.errors import DamagedError, DamagedIndexError
 from snowray.node.store.index import INDEX, MERGE_STEP, PLACE_BITS, belongs, fingerprints, run_files
 from snowray.node.store.migration import old_blocks, old_hold
+from snowray.node.store.reading import read_database
 from snowray.node.store.runs import IndexRun, Words
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.digests import Hashed, hash_block, proposal_text
@@ -29,14 +30,15 @@ class Summary(NamedTuple):
 
 
 def check_database(path: Path, genesis: Committee) -> Summary:
-    with closing(connect(path, "ro")) as connection:
-        connection.execute("BEGIN")
+    def check(connection: sqlite3.Connection) -> Summary:
         (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
         if verdict != "ok":
             raise DamagedError(" ".join(verdict.split()))
         if version_of(connection) == 1:
             return _check_old(connection, genesis)
         return _check_tables(StoreTables(connection), genesis)
+
+    return read_database(path, check)
 
 
 def _check_old(connection: sqlite3.Connection, genesis: Committee) -> Summary:
@@ -98,18 +100,19 @@ def check_index(directory: Path) -> None:
     with ExitStack() as stack:
         runs = _open_runs(directory / INDEX, stack)
         # The runs were opened first, so none is ahead of this view of the blocks.
-        connection = stack.enter_context(closing(connect(directory / DATABASE, "ro")))
-        connection.execute("BEGIN")
-        tables = StoreTables(connection)
-        for run in runs:
-            if not belongs(run, tables):
-                raise DamagedIndexError(f"{INDEX}/{run.path.name} was made from another store")
-            total = sum(_digest(*entries) for entries in run.entries(MERGE_STEP))
-            for height in range(run.span.first, run.span.last + 1):
-                prints = fingerprints(tables.state.secret, tables.ids(height))
-                total -= _digest(prints, np.arange(len(prints), dtype=np.uint64) + (height << PLACE_BITS))
-            if total % 2**64:
-                raise DamagedIndexError(f"{INDEX}/{run.path.name} does not match the blocks")
+        read_database(directory / DATABASE, lambda connection: _check_runs(runs, StoreTables(connection)))
+
+
+def _check_runs(runs: list[IndexRun], tables: StoreTables) -> None:
+    for run in runs:
+        if not belongs(run, tables):
+            raise DamagedIndexError(f"{INDEX}/{run.path.name} was made from another store")
+        total = sum(_digest(*entries) for entries in run.entries(MERGE_STEP))
+        for height in range(run.span.first, run.span.last + 1):
+            prints = fingerprints(tables.state.secret, tables.ids(height))
+            total -= _digest(prints, np.arange(len(prints), dtype=np.uint64) + (height << PLACE_BITS))
+        if total % 2**64:
+            raise DamagedIndexError(f"{INDEX}/{run.path.name} does not match the blocks")
 
 
 def _open_runs(directory: Path, stack: ExitStack) -> list[IndexRun]:

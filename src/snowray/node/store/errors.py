@@ -1,5 +1,6 @@
 """How a store fails."""
 
+import errno
 import sqlite3
 
 import msgspec
@@ -10,6 +11,7 @@ _HOST_FAULTS = tuple(
     f"SQLITE_{name}"
     for name in ("FULL", "IOERR", "CANTOPEN", "READONLY", "BUSY", "LOCKED", "PERM", "NOMEM", "PROTOCOL")
 )
+_LASTING = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOENT, errno.EISDIR, errno.ENOTDIR)
 
 
 class StoreError(Exception):
@@ -22,6 +24,13 @@ class DamagedError(StoreError):
 
 class DamagedIndexError(StoreError):
     """A file of the index is not what was written. The index can be rebuilt from the blocks."""
+
+
+def may_pass(error: Exception) -> bool:
+    """For a fault of the host: true except for a wrong permission or path, which needs an operator."""
+    if isinstance(error, OSError):
+        return error.errno not in _LASTING
+    return not getattr(error, "sqlite_errorname", "").startswith(("SQLITE_READONLY", "SQLITE_PERM"))
 
 
 def store_error(error: Exception) -> StoreError:

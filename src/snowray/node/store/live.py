@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 from snowray.node import disk
-from snowray.node.store.database import DATABASE, PAGE_BYTES, StoreTables, connect, empty_log
+from snowray.node.store.database import DATABASE, LOG, PAGE_BYTES, StoreTables, connect, empty_log
 from snowray.node.store.errors import FAULTS, DamagedError, DamagedIndexError, StoreError, store_error
 from snowray.node.store.index import INDEX, Index
 from snowray.node.store.mark import MarkWriter
@@ -26,6 +26,7 @@ PRAGMA secure_delete = OFF;
 PRAGMA wal_autocheckpoint = 0;
 PRAGMA journal_size_limit = {LOG_BYTES_KEPT};
 """
+_BUSY_MS = 5000
 _CHECKPOINT_PAGES = 1000
 _LONG_LOG_PAGES = 2**16
 _MARK_SYNC_S = 5
@@ -66,17 +67,27 @@ class Store:
         with ExitStack() as stack:
             self._connection = stack.enter_context(closing(connect(self._path, "rw")))
             self._connection.executescript(_SETTINGS)
-            # A process killed between a write and its sync leaves a hold that can be read and still be lost.
-            empty_log(self._connection)
+            self._sync_log()
             disk.sync(directory)
             self._tables = StoreTables(self._connection)
             self._changes = self._tables.changes()
-            self._mark = stack.enter_context(closing(MarkWriter(directory)))
+            recovering = self._tables.state.recovering
+            self._mark = stack.enter_context(closing(MarkWriter(directory, recovering=recovering)))
             self._mark.write(self._tables.state.saves, self._tables.state.height)
             self._index = stack.enter_context(closing(Index(directory / INDEX, self._tables)))
             self._index.load()
             self._watch = Watch(directory)
             self._closing = stack.pop_all()
+
+    def _sync_log(self) -> None:
+        """A process killed between a write and its sync leaves a hold that can be read and still be lost."""
+        self._connection.execute("PRAGMA busy_timeout = 0")
+        try:
+            empty_log(self._connection)
+        except StoreError:
+            # A reader, such as a backup, holds the checkpoint back. SQLite keeps no lock on the log itself.
+            disk.rewrite(self._path.with_name(LOG))
+        self._connection.execute(f"PRAGMA busy_timeout = {_BUSY_MS}")
 
     def close(self) -> None:
         if self._failure is None:
@@ -98,6 +109,9 @@ class Store:
     def save(self, save: Save) -> None:
         """All of it is on disk when this returns. After a crash or a failure, all of it is or none."""
         self._begin()
+        if save.recovered or (save.undecided is not None and self._tables.state.recovering):
+            # A recovering machine has not read the stored promises, so any that it writes may replace them.
+            self._mark.witness.whole = save.recovered
         self._tables.write(save)
         self._commit()
         for final in save.final:

@@ -11,8 +11,9 @@ import zlib
 from pathlib import Path
 from typing import NamedTuple
 
-from snowray.node.disk import write_whole
+from snowray.node.disk import flush, write_whole
 from snowray.node.store.errors import DamagedError
+from snowray.node.store.witness import WITNESS, WitnessWriter, is_witnessed, write_witness
 
 MARK = "chain.mark"
 _FORM = struct.Struct(">8sQQ?")
@@ -43,8 +44,23 @@ def read_mark(directory: Path) -> SaveMark | None:
     raise DamagedError(f"{MARK} fails its checksum")
 
 
-def write_mark(directory: Path, mark: SaveMark) -> None:
+def write_mark(directory: Path, mark: SaveMark, *, whole: bool | None = None) -> None:
+    """With `whole`, it also records whether the store is known to have forgotten nothing."""
     write_whole(directory / MARK, mark.encode())
+    if whole is not None:
+        write_witness(directory / MARK, whole=whole)
+
+
+def is_whole(directory: Path) -> bool:
+    """Whether the store is known to have forgotten nothing, provided that it is not behind its mark."""
+    return is_witnessed(directory / MARK)
+
+
+def _starts_whole(directory: Path, recovering: bool) -> bool:
+    """A start that votes takes the operator's word for a store from an older release, or from `init`."""
+    if is_whole(directory):
+        return True
+    return not recovering and (not (directory / WITNESS).exists() or read_mark(directory) == SaveMark())
 
 
 def check_mark(mark: SaveMark | None, saves: int, height: int) -> None:
@@ -61,14 +77,22 @@ def check_mark(mark: SaveMark | None, saves: int, height: int) -> None:
 class MarkWriter:
     """Overwrites the mark in place. It is far smaller than a sector, so it is never torn."""
 
-    def __init__(self, directory: Path) -> None:
-        self._descriptor = os.open(directory / MARK, os.O_WRONLY)
+    def __init__(self, directory: Path, *, recovering: bool) -> None:
+        self.witness = WitnessWriter(directory / MARK, whole=_starts_whole(directory, recovering))
+        try:
+            self._descriptor = os.open(directory / MARK, os.O_WRONLY)
+        except OSError:
+            self.witness.close()
+            raise
 
     def write(self, saves: int, height: int) -> None:
         os.pwrite(self._descriptor, SaveMark(saves, height).encode(), 0)
+        self.witness.write(self._descriptor)
 
     def sync(self) -> None:
-        os.fsync(self._descriptor)
+        flush(self._descriptor)
+        self.witness.sync()
 
     def close(self) -> None:
         os.close(self._descriptor)
+        self.witness.close()

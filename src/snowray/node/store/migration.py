@@ -125,6 +125,7 @@ def migrate(directory: Path, genesis: Committee) -> None:
             for hashed in old_blocks(old, genesis):
                 tables.write(Save([Final(hashed, history.append(hashed.hash))]))
             tables.write(Save(undecided=old_hold(old, genesis, tables.state.height)))
+        disk.inherit_owner(draft)
         _drop_log(directory)
         draft.replace(path)
     finally:
@@ -135,7 +136,7 @@ def migrate(directory: Path, genesis: Committee) -> None:
 def _drop_log(directory: Path) -> None:
     """SQLite would apply the old database's log to the new one, so it must be gone for good first."""
     with closing(connect(directory / DATABASE, "rw")) as old:
-        old.execute("PRAGMA synchronous = FULL")
+        old.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")
         empty_log(old)
     if (directory / LOG).exists():
         raise StoreError("another program has it open, so it cannot be upgraded. Let that one finish")

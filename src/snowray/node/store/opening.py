@@ -3,11 +3,13 @@
 import itertools
 import logging
 import shutil
+import sqlite3
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from snowray.errors import InputError
+from snowray.errors import InputError, PassingError
 from snowray.node import disk
 from snowray.node.store.check import check_database, check_index
 from snowray.node.store.database import (
@@ -21,12 +23,20 @@ from snowray.node.store.database import (
     drafted,
     version_of,
 )
-from snowray.node.store.errors import FAULTS, DamagedError, DamagedIndexError, StoreError, store_error
+from snowray.node.store.errors import (
+    FAULTS,
+    DamagedError,
+    DamagedIndexError,
+    StoreError,
+    may_pass,
+    store_error,
+)
 from snowray.node.store.index import INDEX
 from snowray.node.store.live import Store
 from snowray.node.store.log_damage import check_log
-from snowray.node.store.mark import SaveMark, check_mark, read_mark, write_mark
+from snowray.node.store.mark import SaveMark, check_mark, is_whole, read_mark, write_mark
 from snowray.node.store.migration import DRAFT, migrate, old_owner
+from snowray.node.store.reading import read_database
 from snowray.protocol.chain.committee import Committee
 
 _log = logging.getLogger(__name__)
@@ -37,15 +47,17 @@ class Inspection(NamedTuple):
     owner: Owner
     saves: int
     height: int
+    recovering: bool = False
 
 
 def create_store(directory: Path, owner: Owner, *, recovering: bool = False) -> None:
     """Made once, with the key. So a store that is missing later has been lost, and its holds with it."""
     with drafted(directory / DRAFT, owner, recovering=recovering):
         pass
+    disk.inherit_owner(directory / DRAFT)
     (directory / DRAFT).replace(directory / DATABASE)
     disk.sync(directory)
-    write_mark(directory, SaveMark())
+    write_mark(directory, SaveMark(), whole=not recovering)
 
 
 def inspect(directory: Path) -> Inspection:
@@ -58,8 +70,8 @@ def inspect(directory: Path) -> Inspection:
         raise DamagedError("it is empty")
     if not _has_counted_saves(directory):
         check_log(directory)
-    with closing(connect(path, "ro")) as connection:
-        connection.execute("BEGIN")
+
+    def read(connection: sqlite3.Connection) -> Inspection:
         version = version_of(connection)
         if version > VERSION:
             raise InputError(
@@ -75,7 +87,9 @@ def inspect(directory: Path) -> Inspection:
         tables.undecided()
         if state.height:
             tables.block(state.height)
-        return Inspection(version, Owner(state.key, state.chain), state.saves, state.height)
+        return Inspection(version, Owner(state.key, state.chain), state.saves, state.height, state.recovering)
+
+    return read_database(path, read)
 
 
 def _has_counted_saves(directory: Path) -> bool:
@@ -108,13 +122,26 @@ def check_current(found: Inspection, mark: SaveMark | None) -> None:
         check_mark(mark, found.saves, found.height)
 
 
-def open_store(directory: Path, key: bytes, genesis: Committee, *, recover: bool = False) -> Store:
-    """The caller has locked the directory. Every reason to refuse is an `InputError`."""
+def open_store(
+    directory: Path,
+    key: bytes,
+    genesis: Committee,
+    *,
+    recover: bool = False,
+    cancel: bool = False,
+    warn: Callable[[str], None] = _log.warning,
+) -> Store:
+    """The caller has locked the directory. Every reason to refuse is an `InputError`.
+
+    `warn` is called before `recover` marks a store that looks sound, and may raise to leave it unmarked.
+    """
     owner = Owner(key, genesis.terms.chain)
     try:
         if recover:
-            _begin_recovery(directory, owner, genesis)
+            _begin_recovery(directory, owner, genesis, warn)
         else:
+            if cancel:
+                _cancel_recovery(directory, owner, genesis)
             _prepare(directory, owner, genesis)
         return Store(directory, genesis.terms.chain)
     except (StoreError, *FAULTS) as error:
@@ -129,7 +156,7 @@ def refusal(directory: Path, error: Exception) -> InputError:
         return InputError(
             f"{path} is damaged: {problem}. It may have forgotten a vote, so start the node with --recover"
         )
-    return InputError(f"{path} cannot be used: {problem}")
+    return (PassingError if may_pass(error) else InputError)(f"{path} cannot be used: {problem}")
 
 
 def _prepare(directory: Path, owner: Owner, genesis: Committee) -> None:
@@ -157,14 +184,19 @@ def _update(directory: Path, **fields: object) -> None:
         connection.execute("COMMIT")
 
 
-def _begin_recovery(directory: Path, owner: Owner, genesis: Committee) -> None:
+def _begin_recovery(directory: Path, owner: Owner, genesis: Committee, warn: Callable[[str], None]) -> None:
     """Keep the store if all of it is sound, and else set it aside. Either way, it ends up recovering."""
     try:
         found = inspect(directory)
         check_owner(directory, found, owner)
         behind = _is_behind(directory, found)
+        whole = not behind and is_whole(directory)
+        if not (behind or found.recovering or (read_mark(directory) or SaveMark()).stale):
+            warn(_sound_warning(directory, whole))
+        # Cancelling needs the count, to notice a save that is lost from now on.
+        mark = SaveMark(found.saves, found.height) if whole else SaveMark()
         # From here on, a crash leaves a directory that opens only for recovery.
-        write_mark(directory, SaveMark(stale=True))
+        write_mark(directory, mark._replace(stale=True), whole=whole)
         check_database(directory / DATABASE, genesis)
         if behind:
             _copy_log_aside(directory)
@@ -174,7 +206,7 @@ def _begin_recovery(directory: Path, owner: Owner, genesis: Committee) -> None:
     except (StoreError, *FAULTS) as error:
         if not isinstance(store_error(error), DamagedError):
             raise
-        write_mark(directory, SaveMark(stale=True))
+        write_mark(directory, SaveMark(stale=True), whole=False)
         _set_aside(directory, error)
         create_store(directory, owner, recovering=True)
         return
@@ -183,7 +215,39 @@ def _begin_recovery(directory: Path, owner: Owner, genesis: Committee) -> None:
     except DamagedIndexError:
         for path in (directory / INDEX).glob("*.run"):
             path.unlink()
-    write_mark(directory, SaveMark())
+    write_mark(directory, mark, whole=whole)
+
+
+def _sound_warning(directory: Path, whole: bool) -> str:
+    way_back = (
+        "--cancel-recovery undoes it"
+        if whole
+        else "That cannot be undone, because nothing shows that this is not an old copy"
+    )
+    return (
+        f"{directory / DATABASE} looks sound, and needs --recover only if it is an old copy or is damaged. "
+        "A recovering validator casts no votes until the others have made more blocks, so a chain that "
+        f"needs its votes will halt. {way_back}"
+    )
+
+
+def _cancel_recovery(directory: Path, owner: Owner, genesis: Committee) -> None:
+    """A recovering validator promises nothing new, so a store that was whole before has every promise."""
+    found, mark = inspect(directory), read_mark(directory)
+    check_owner(directory, found, owner)
+    check_current(found, mark)
+    if not (found.recovering or (mark is not None and mark.stale)):
+        _log.info("%s is not recovering, so there is nothing to cancel", directory)
+        return
+    if not is_whole(directory):
+        raise InputError(
+            f"the recovery of {directory} cannot be cancelled, because it may have forgotten a vote: its "
+            "store was lost, damaged, restored or copied, or was last run by an older release"
+        )
+    check_database(directory / DATABASE, genesis)
+    _update(directory, recovering=False)
+    write_mark(directory, SaveMark(found.saves, found.height), whole=True)
+    _log.info("cancelled the recovery of %s, which had forgotten nothing", directory)
 
 
 def _is_behind(directory: Path, found: Inspection) -> bool:
@@ -197,6 +261,7 @@ def _is_behind(directory: Path, found: Inspection) -> bool:
 def _new_aside(directory: Path) -> Path:
     aside = next(path for n in itertools.count(1) if not (path := directory / f"damaged-{n}").exists())
     aside.mkdir()
+    disk.inherit_owner(aside)
     return aside
 
 
@@ -205,6 +270,7 @@ def _copy_log_aside(directory: Path) -> None:
     log = directory / LOG
     if log.exists() and log.stat().st_size:
         copy = Path(shutil.copy(log, _new_aside(directory)))
+        disk.inherit_owner(copy)
         for path in (copy, copy.parent, directory):
             disk.sync(path)
         _log.warning(
