@@ -2,7 +2,8 @@
 
 It runs in one process, without HTTP, except for the application that does nothing. Times are processor time,
 which leaves out waiting for the disk. Replaying is timed over `--transfers` transfers of examples/ledger.py
-and scaled to a million. Exits 1 below 5,000 updates a second, or if a snapshot is not five times as fast.
+and scaled to a million. Exits 1 below 5,000 updates a second, in blocks of `--block` or of 100, or if a
+snapshot is not five times as fast.
 """
 
 import argparse
