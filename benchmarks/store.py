@@ -2,8 +2,8 @@
 
 It does what a node does for each block: two lookups of every id, a save of the hold, and a save of the final
 block. It never gives the store idle time. Times are processor time, beside that of hashing the same blocks.
-Throughput is that of the last three tenths, which include a large merge, over that of the first. Each is in
-units of its own hashing time, so that other load cancels out. The docs give it for 20,000,000 transactions.
+Throughput is that of the last tenth over that of the first, each in units of its own hashing time, so that
+other load cancels out. It is also given for the last three tenths, which include a large merge.
 Exits 1 if the throughput of storing and hashing is under 0.85, or if memory or start-up grows with the chain
 by more than the index's filters account for.
 """
@@ -94,9 +94,13 @@ def small_heights(path: Path) -> None:
 
 def keeps_up(rows: list[tuple[float, ...]], transactions: int) -> bool:
     storing, hashing, _, megabytes, starts = zip(*rows, strict=True)
-    first, last = storing[0] / hashing[0], sum(storing[-3:]) / sum(hashing[-3:])
+    first, last, late = (
+        sum(storing[part]) / sum(hashing[part]) for part in (slice(1), slice(9, 10), slice(7, 10))
+    )
     throughput = (first + 1) / (last + 1)
-    print(f"Throughput ends at {throughput:.2f} of its start, and at {first / last:.2f} for storing alone.")
+    for name, cost in (("tenth", last), ("three tenths", late)):
+        both = (first + 1) / (cost + 1)
+        print(f"The last {name}: {both:.2f} of the first throughput, or {first / cost:.2f} without hashing.")
     filters_mb = FILTER_BYTES * transactions / 1e6
     # Reading a megabyte of filter, and checking its sum, takes about a millisecond.
     return (

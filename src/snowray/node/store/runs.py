@@ -100,6 +100,13 @@ def _seed(span: Span) -> int:
     return zlib.crc32(span.stamp + span.name.encode())
 
 
+def _sums(pages: bytes | memoryview, length: int, seed: int) -> list[int]:
+    """Of the first `length` bytes of each page. Numpy cuts them out, as slicing costs more than summing."""
+    count = len(pages) // _PAGE_BYTES
+    pieces = np.ndarray(count, f"V{length}", pages, strides=_PAGE_BYTES).tolist() if count else []
+    return list(map(zlib.crc32, pieces, range(seed, seed + count)))
+
+
 class IndexRun:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -174,9 +181,7 @@ class IndexRun:
         for first in range(0, self._pages, step):
             count, seed = min(step, self._pages - first), self._seed + first
             joined = os.pread(self._descriptor, count * _PAGE_BYTES, _HEADER_BYTES + first * _PAGE_BYTES)
-            cut = [joined[start : start + _PAGE_BYTES] for start in range(0, len(joined), _PAGE_BYTES)]
-            sums = set(map(zlib.crc32, cut, range(seed, seed + count)))
-            if sums != {_SOUND} or len(joined) != count * _PAGE_BYTES:
+            if len(joined) != count * _PAGE_BYTES or set(_sums(joined, _PAGE_BYTES, seed)) != {_SOUND}:
                 raise self._damage("a page")
             pages = np.frombuffer(joined, _PAGE)
             positions = pages["positions"].ravel()
@@ -224,11 +229,10 @@ class RunWriter:
             column = np.zeros(count * _SLOTS, np.uint64)
             column[slots[:laid]] = values[:laid]
             pages[name] = column.reshape(count, _SLOTS)
-        content, seed = pages.tobytes(), self._seed + self._pages
-        bodies = [content[start : start + _SUMMED_BYTES] for start in range(0, len(content), _PAGE_BYTES)]
-        pages["sum"] = list(map(zlib.crc32, bodies, range(seed, seed + count)))
+        content = pages.view(np.uint8).data
+        pages["sum"] = _sums(content, _SUMMED_BYTES, self._seed + self._pages)
         self._pages += count
-        self._unsynced += self._file.write(pages.tobytes())
+        self._unsynced += self._file.write(content)
         # One sync of a whole large run would hold up the node for seconds.
         if self._unsynced >= _SYNC_BYTES:
             self._sync()
@@ -259,20 +263,34 @@ class RunWriter:
         self._file.close()
 
 
+class _Head:
+    """What has been read of one run and not yet merged."""
+
+    def __init__(self, source: Iterator[Entries], share: int) -> None:
+        self._source, self._share = source, share
+        self.prints = self.positions = np.zeros(0, np.uint64)
+
+    def fill(self) -> bool:
+        """Whether any is left. A head that ran low would make the next step small for every run."""
+        if len(self.prints) <= self._share // 2 and (more := next(self._source, None)):
+            self.prints = np.concatenate([self.prints, more[0]])
+            self.positions = np.concatenate([self.positions, more[1]])
+        return len(self.prints) > 0
+
+    def take(self, bound: np.uint64) -> Entries:
+        cut = int(self.prints.searchsorted(bound, "right"))
+        taken = self.prints[:cut], self.positions[:cut]
+        self.prints, self.positions = self.prints[cut:], self.positions[cut:]
+        return taken
+
+
 def merged(runs: list[IndexRun], size: int) -> Iterator[Entries]:
     """The entries of several runs in order, about `size` at a time."""
     total = sum(run.span.size for run in runs) + 1
-    sources = [run.entries(size * run.span.size // total) for run in runs]
-    heads = [(source, head) for source in sources if (head := next(source, None))]
-    while heads:
-        bound = min(prints[-1] for _, (prints, _) in heads)
-        taken, rest = [], []
-        for source, (prints, positions) in heads:
-            cut = int(prints.searchsorted(bound, "right"))
-            taken.append((prints[:cut], positions[:cut]))
-            if head := (prints[cut:], positions[cut:]) if cut < len(prints) else next(source, None):
-                rest.append((source, head))
-        heads = rest
-        prints, positions = map(np.concatenate, zip(*taken, strict=True))
+    shares = [size * run.span.size // total for run in runs]
+    heads = [_Head(run.entries(share), share) for run, share in zip(runs, shares, strict=True)]
+    while heads := [head for head in heads if head.fill()]:
+        bound = min(head.prints[-1] for head in heads)
+        prints, positions = map(np.concatenate, zip(*[head.take(bound) for head in heads], strict=True))
         order = prints.argsort(kind="stable")
         yield prints.take(order), positions.take(order)
