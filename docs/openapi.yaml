@@ -93,7 +93,10 @@ paths:
     get:
       operationId: blocks
       summary: Stream final blocks
-      description: One block a line, in order, until `to` or until the node stops. An idle chain sends nothing.
+      description: >-
+        One block a line, in order, until `to` or until the node stops. An idle chain sends nothing. At a
+        pruned block, or if the node fails or stops before `to`, the reply is cut off without its last chunk,
+        after an object with `error` and `status` and no newline.
       parameters:
         - { name: from, in: query, schema: { type: integer, minimum: 0, default: 1 } }
         - { name: to, in: query, description: The last height to send., schema: { type: integer, minimum: 1 } }
@@ -116,6 +119,7 @@ paths:
           content: { application/json: { schema: { $ref: "#/components/schemas/Block" } } }
         "404": { $ref: "#/components/responses/Error", description: Not final on this node. }
         "410": { $ref: "#/components/responses/Error", description: Pruned on this node. }
+        "429": { $ref: "#/components/responses/Error", description: Too many replies are unread. }
         default: { $ref: "#/components/responses/Error" }
   /blocks/{height}/proof:
     get:
