@@ -14,7 +14,9 @@ from pathlib import Path
 from measure import measure
 
 from snowray.design.wan.words import duration
-from snowray.protocol.wire.messages import Reply, Stance, decode, encode
+from snowray.protocol.agreement.ray_async.messages import Reply, Stance
+from snowray.protocol.wire.codec import decode
+from snowray.protocol.wire.messages import encode
 from snowray.render.numbers import down, up
 
 MAINNET_STAKES = Path(__file__).parents[2] / "shared/data/stakes/avalanche-mainnet-2026-05-02.json"

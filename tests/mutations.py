@@ -52,8 +52,8 @@ MUTATIONS = [
     Mutation(
         "no check of a block's size",
         "protocol/chain/chain.py",
-        "payload_bytes(block) <= MAX_BLOCK_BYTES",
-        "True",
+        "sum(map(len, block.transactions)) > terms.block_bytes",
+        "False",
     ),
 ]
 

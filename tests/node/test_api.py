@@ -23,7 +23,6 @@ from snowray.client import Client, NodeError, NotFinalError, Receipt
 from snowray.node import service, validator
 from snowray.node.api import blocks, door, requests, server
 from snowray.node.store import MIN_KEEP_BLOCKS, Store, StoreError
-from snowray.protocol.machine import Machine
 from tests.node.harness import PATIENCE_S, configure, eventually
 
 SPEC = yaml.safe_load((Path(__file__).parents[2] / "docs" / "openapi.yaml").read_text(encoding="utf-8"))
@@ -130,15 +129,11 @@ def test_a_pruned_block_is_gone_and_its_transactions_never_land_again(found, hos
     assert node.client.submit(b"0") == node.client.lookup(first.id) == first
 
 
-def test_what_the_application_refuses_gets_422_and_its_batch_is_not_taken(monkeypatch, request):
-    def machine(*arguments, **named):
-        def validity(transactions):
-            return {i: "it is odd" for i, one in enumerate(transactions) if one == b"odd"}
-
-        return Machine(*arguments, **named | {"validity": validity})
-
-    monkeypatch.setattr(validator, "Machine", machine)
-    node = request.getfixturevalue("alone")
+def test_what_the_application_refuses_gets_422_and_its_batch_is_not_taken(found, host):
+    path = found(1) / "node-0"
+    (path / "rules.py").write_text('def check(one):\n    return one != b"odd" or "it is odd"\n')
+    configure(path, 'validity = "rules.py:check"')
+    node = host(path)
     for path, body in (("/tx", b"odd"), ("/txs?wait=false", batch(b"even", b"odd"))):
         status, reply = node.http("POST", path, body)
         assert status == 422

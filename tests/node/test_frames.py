@@ -8,13 +8,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from snowray.protocol.wire import frames
+from snowray.protocol.agreement.ray_async.messages import Query
+from snowray.protocol.wire import codec, frames
 from snowray.protocol.wire import messages as said
-from snowray.protocol.wire.messages import Lane, PeerError
+from snowray.protocol.wire.codec import Lane
+from snowray.protocol.wire.messages import PeerError
 
 CHAIN = bytes(range(32))
 HELLO = frames.hello(CHAIN)
-VOTE = said.Query(1, bytes(16))
+VOTE = Query(1, bytes(16))
 
 
 def block(*transactions):
@@ -69,7 +71,7 @@ def test_each_lane_keeps_its_order_however_the_stream_is_cut(sent, size):
         if inbox.owes_receipt:
             back.feed(inbox.receipt())
             outbox.acknowledge(1, back.acknowledged)
-    assert sorted(got, key=said.lane) == sorted(sent, key=said.lane)
+    assert sorted(got, key=codec.lane) == sorted(sent, key=codec.lane)
 
 
 def test_a_vote_overtakes_a_block_and_a_block_overtakes_the_pool():

@@ -9,6 +9,7 @@ import pytest
 
 from snowray.node.home import read_papers
 from snowray.node.peers import mesh
+from snowray.protocol.agreement.ray_async.messages import Query
 from snowray.protocol.host import Arriving
 from snowray.protocol.wire import frames
 from snowray.protocol.wire.messages import (
@@ -18,7 +19,6 @@ from snowray.protocol.wire.messages import (
     HeightAnswer,
     HeightQuestion,
     Proposal,
-    Query,
     Tip,
     Transactions,
 )

@@ -7,15 +7,13 @@ import pytest
 from msgspec.structs import replace
 
 from snowray.node.store import Store, StoreError
+from snowray.protocol.agreement.ray_async.messages import Query, Reply, Stance
 from snowray.protocol.wire.messages import (
     MAX_BLOCK_BYTES,
     Blocks,
     Fetch,
     Missing,
     Proposal,
-    Query,
-    Reply,
-    Stance,
     Tip,
     Transactions,
 )

@@ -1,5 +1,6 @@
 """A validity function in its own process: what happens when it refuses, raises, hangs or dies."""
 
+import asyncio
 import runpy
 import shutil
 from contextlib import closing
@@ -12,7 +13,8 @@ from snowray.client import NodeError
 from snowray.errors import InputError
 from snowray.node.validity import runner
 from snowray.node.validity.judge import open_judge
-from snowray.protocol.host import UNJUDGED
+from snowray.protocol.chain.digests import transaction_ids
+from snowray.protocol.host import UNJUDGED, Inquiry
 from tests.node.harness import configure, eventually
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "kv.py"
@@ -36,7 +38,7 @@ def check(transaction):
 def judge(write, tmp_path):
     write("rules.py", RULES)
     with open_judge("rules.py:check", tmp_path) as judge:
-        yield judge
+        yield lambda some: asyncio.run(judge.answer(Inquiry(transaction_ids(some), some)))
 
 
 def test_only_true_accepts_and_each_refusal_has_its_reason(judge):

@@ -2,17 +2,20 @@
 
 import heapq
 import random
+from fractions import Fraction
 from hashlib import sha256
 from itertools import count
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from snowray.protocol.chain.committee import Committee, Terms
+from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.digests import change_text, transaction_ids
 from snowray.protocol.chain.signing import Crypto
-from snowray.protocol.host import LinkDown, LinkUp, Received, Submit, carry_out
+from snowray.protocol.chain.terms import Terms
+from snowray.protocol.host import UNJUDGED, Judged, LinkDown, LinkUp, Received, Refusal, Submit, carry_out
 from snowray.protocol.machine import Machine
-from snowray.protocol.wire.messages import Change, Member, Signature, decode, encode
+from snowray.protocol.wire.codec import decode
+from snowray.protocol.wire.messages import Change, Member, Signature, encode
 from tests.protocol.memory import MemoryStorage
 
 CHAIN = sha256(b"a chain").digest()
@@ -24,21 +27,26 @@ def crypto(number):
     return Crypto(Ed25519PrivateKey.from_private_bytes(sha256(b"%d" % number).digest()))
 
 
-def committee(stakes, *, sampling=False, legacy=False, max_faulty=0.2):
+def committee(stakes, *, sampling=False, legacy=False, max_faulty=None, rule="ray-async"):
+    if max_faulty is None:
+        max_faulty = Fraction(1, 3) if rule == "ray-bft" else 0.2
     members = [Member.of(crypto(number).key, stake) for number, stake in enumerate(stakes)]
-    return Committee(Terms(CHAIN, max_faulty, 128, sampling, SLOT, legacy), 0, members)
+    return Committee(Terms(CHAIN, max_faulty, 128, sampling, SLOT, legacy, rule), 0, members)
 
 
-def change(replaces, stakes, signers):
+def change(replaces, stakes, signers, terms=None):
     """`stakes` is by the validators' numbers."""
     members = tuple(Member.of(crypto(number).key, stake) for number, stake in stakes.items())
-    text = change_text(Change(CHAIN, replaces, members, ()))
+    text = change_text(Change(CHAIN, replaces, members, (), terms))
     approvals = tuple(Signature(one.key, one.sign(text)) for one in map(crypto, signers))
-    return Change(CHAIN, replaces, members, approvals)
+    return Change(CHAIN, replaces, members, approvals, terms)
 
 
 class Node:
-    def __init__(self, net, number, storage, **options):
+    def __init__(self, net, number, storage, *, validity=None, judging_time=0, **options):
+        """`validity` gives the refusals among some transactions, by index, after `judging_time`."""
+        self.validity, self.judging_time = validity, judging_time
+        options["judging"] = validity is not None
         self.net, self.storage, self.key = net, storage, crypto(number).key
         self.linked, self.refused, self.wake_at = set(), [], None
         bits = random.Random(net.random.random()).getrandbits
@@ -56,7 +64,12 @@ class Node:
         carry_out(self.machine, self, events)
 
     def submit(self, *transactions):
-        self.give(Submit(dict(zip(transaction_ids(transactions), transactions, strict=True))))
+        event = Submit(dict(zip(transaction_ids(transactions), transactions, strict=True)))
+        if self.validity and (refusals := self.validity(transactions)):
+            reason = refusals[min(refusals)]
+            self.refused.append(Refusal(event, reason, full=reason == UNJUDGED))
+        else:
+            self.give(event)
 
     def has(self, transaction):
         return sha256(transaction).digest() in self.storage.places
@@ -71,6 +84,9 @@ class Node:
 
     def apply(self, output):
         self.refused += output.refused
+        for inquiry in output.inquiries:
+            verdict = Judged(inquiry, self.validity(inquiry.transactions))
+            self.net.at(self.net.time + self.judging_time, self, None, verdict)
 
     def wake(self, at):
         if at != self.wake_at:
@@ -125,6 +141,8 @@ class Net:
                 continue
             if sender in node.linked:
                 node.give(Received(sender, decode(data)))
+            elif isinstance(data, Judged):
+                node.give(data)
             elif sender is None and node.wake_at == self.time:
                 node.give()
         if not until():

@@ -81,7 +81,7 @@ class Ledger:
         )
         signature = SIGNERS[proposer].sign(proposal_text(hash_block(self.id, block)))
         hashed = hash_block(self.id, replace(block, signature=signature))
-        assert chain.is_next(hashed)
+        assert chain.problem(hashed) is None
         chain.append(hashed)
         text = final_text(self.id, committee.number, chain.tip, hashed.hash)
         chain.keep_seal(Seal(committee.number, chain.tip, hashed.hash, signed(committee.keys, text)))

@@ -9,9 +9,12 @@ from dataclasses import replace
 import pytest
 
 from snowray.protocol.agreement.ray_async import ballot as module
-from snowray.protocol.agreement.ray_async.ballot import DOUBTING, FINAL, HOLDING, LEANING, TICK, Ballot
-from snowray.protocol.chain.committee import Committee, Terms
-from snowray.protocol.wire.messages import Member, Reply
+from snowray.protocol.agreement.ray_async.ballot import DOUBTING, FINAL, HOLDING, LEANING, Ballot
+from snowray.protocol.agreement.ray_async.messages import Reply
+from snowray.protocol.agreement.sampling import TICK
+from snowray.protocol.chain.committee import Committee
+from snowray.protocol.chain.terms import Terms
+from snowray.protocol.wire.messages import Member
 from tests.protocol.plain_ballot import Limits, PlainBallot
 
 A, B = b"A", b"B"

@@ -52,8 +52,8 @@ def full(count):
 )
 def test_a_block_with_one_fault_is_not_next(fault):
     chain = opened()
-    assert chain.is_next(signed(chain, transactions=full(16)))
-    assert not chain.is_next(signed(chain, **fault))
+    assert not chain.problem(signed(chain, transactions=full(16)))
+    assert chain.problem(signed(chain, **fault))
 
 
 def test_the_first_block_of_a_set_needs_more_than_max_faulty_of_the_old_one():
@@ -63,7 +63,7 @@ def test_the_first_block_of_a_set_needs_more_than_max_faulty_of_the_old_one():
 
     def handed_over_by(*signers):
         handover = tuple(Signature(one.key, one.sign(text)) for one in map(crypto, signers))
-        return chain.is_next(signed(chain, handover=handover))
+        return not chain.problem(signed(chain, handover=handover))
 
     assert handed_over_by(0, 4)
     assert not any([handed_over_by(), handed_over_by(0), handed_over_by(0, 0), handed_over_by(0, 7)])
@@ -71,12 +71,12 @@ def test_the_first_block_of_a_set_needs_more_than_max_faulty_of_the_old_one():
 
 def test_version_1_ends_with_the_first_block_of_version_2():
     chain = opened(legacy=True)
-    assert chain.is_next(old(chain, b"a"))
-    assert not chain.is_next(signed(chain, place=2, history=NO_HASH))
+    assert not chain.problem(old(chain, b"a"))
+    assert chain.problem(signed(chain, place=2, history=NO_HASH))
     # The old hash does not cover a change, so a copy with one added must not pass for the block.
-    assert not chain.is_next(signed(chain, place=1, history=NO_HASH, change=change(0, {0: 1}, range(5))))
+    assert chain.problem(signed(chain, place=1, history=NO_HASH, change=change(0, {0: 1}, range(5))))
     chain.append(signed(chain))
-    assert not chain.is_next(old(chain, b"a"))
+    assert chain.problem(old(chain, b"a"))
 
 
 def test_a_chain_of_version_1_finishes_its_held_height_and_proves_its_blocks():

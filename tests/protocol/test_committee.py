@@ -5,7 +5,8 @@ from hashlib import sha512
 import pytest
 
 from snowray.protocol.blocks.turns import relay_ancestors, relay_children
-from snowray.protocol.chain.committee import Committee, Terms
+from snowray.protocol.chain.committee import Committee
+from snowray.protocol.chain.terms import Terms
 from snowray.protocol.wire.messages import Member
 from tests.protocol.calm import CHAIN, SLOT
 
@@ -44,7 +45,7 @@ def test_draws_and_guides_follow_stake_beyond_256_validators():
     made = committee([1] * 299 + [299])
     whale = made.keys[-1]
     drawn = made.sample(20_000, random.Random(1).getrandbits)
-    guides = Counter(made.guide(7, slot) for slot in range(20_000))
+    guides = Counter(made.drawn(b"guide", 7, slot) for slot in range(20_000))
     for counts in (drawn, guides):
         assert sum(counts.values()) == 20_000
         assert len(counts) == 300
@@ -53,7 +54,7 @@ def test_draws_and_guides_follow_stake_beyond_256_validators():
 
 def test_thresholds_are_exact_where_floats_are_not():
     made = committee([10**30] * 10, max_faulty=0.3)
-    assert (made.faulty_stake, made.finalize_stake) == (3 * 10**30, 8 * 10**30)
+    assert (made.faulty_stake, made.thresholds.moving) == (3 * 10**30, 8 * 10**30)
     assert not made.includes_honest(3 * 10**30)
     assert made.includes_honest(3 * 10**30 + 1)
 

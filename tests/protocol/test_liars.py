@@ -2,19 +2,10 @@
 
 import pytest
 
+from snowray.protocol.agreement.ray_async.messages import Reply
 from snowray.protocol.chain.digests import hash_block, pruned
 from snowray.protocol.host import Received, WantAnchor
-from snowray.protocol.wire.messages import (
-    NO_HASH,
-    Block,
-    Blocks,
-    Fetch,
-    Missing,
-    Notice,
-    Proposal,
-    Reply,
-    Tip,
-)
+from snowray.protocol.wire.messages import NO_HASH, Block, Blocks, Fetch, Missing, Notice, Proposal, Tip
 from tests.protocol.calm import CHAIN, DELAY, SLOT, Net, committee, crypto
 
 

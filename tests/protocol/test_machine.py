@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from snowray.protocol.agreement.ray_async.messages import Query, Reply, Stance
 from snowray.protocol.chain.signing import is_anchored, is_sealed, verify
 from snowray.protocol.host import Received, SubmitChange, WantAnchor
 from snowray.protocol.wire import messages
@@ -194,7 +195,7 @@ def test_a_leaver_that_is_first_to_finalize_its_removal_is_still_asked():
     leaver = net[3]
 
     def is_lost_to_all_but_the_leaver(sender, receiver, message):
-        vouches = isinstance(message, messages.Reply) and message.stance is not messages.Stance.LEANING
+        vouches = isinstance(message, Reply) and message.stance is not Stance.LEANING
         return vouches and receiver != leaver.key
 
     net.drops = is_lost_to_all_but_the_leaver
@@ -232,7 +233,7 @@ def test_a_lost_disk_recovers_on_an_idle_chain_and_votes_again():
     assert net.run(5 * SLOT, lambda: not node.storage.recovering()) < SLOT
     assert node.tip == 5
     said = [message for sender, _, message in net.sent if sender == node.key]
-    assert not any(isinstance(message, messages.Query | messages.Proposal) for message in said)
+    assert not any(isinstance(message, Query | messages.Proposal) for message in said)
     net.stop(3)
     net.land(0, b"needs its vote")
 

@@ -4,9 +4,10 @@ from itertools import combinations
 
 import pytest
 
+from snowray.protocol.agreement.ray_async.messages import Reply, Stance
 from snowray.protocol.chain.digests import transaction_ids
 from snowray.protocol.host import UNJUDGED, Received
-from snowray.protocol.wire.messages import Refused, Reply, Stance
+from snowray.protocol.wire.messages import Refused
 from tests.protocol.calm import SLOT, Net, committee
 
 
@@ -98,12 +99,12 @@ def test_the_chain_goes_on_after_a_hiccup_that_outlasts_every_turn_to_propose(do
     net.land(0, b"afterwards")
 
 
-def test_a_member_that_once_refused_a_block_in_error_can_join_those_who_hold_it():
-    net, hiccup = Net(committee([1] * 5)), True
+def test_a_member_that_refuses_a_block_joins_those_who_hold_it():
+    net = Net(committee([1] * 5))
     proposer = net.first_proposer()
     slow, crashing = sorted(set(range(5)) - {proposer})[:2]
     refuse = refusing("the validity function took over 1 s")
-    net.start(slow, net.stop(slow), validity=lambda transactions: refuse(transactions) if hiccup else {})
+    net.start(slow, net.stop(slow), validity=refuse)
     net.run(SLOT)
     net[proposer].submit(b"poison")
     holders = [node for number, node in net.nodes.items() if number not in (slow, crashing)]
@@ -113,7 +114,22 @@ def test_a_member_that_once_refused_a_block_in_error_can_join_those_who_hold_it(
     )
     net.run(SLOT, lambda: all(node.storage.undecided() and node.storage.undecided().hold for node in holders))
     net.stop(crashing)
-    net.run(5 * SLOT)
     assert all(node.storage.undecided().hold and not node.tip for node in holders)
-    hiccup = False
     net.land(proposer, b"afterwards")
+
+
+def test_a_stricter_function_that_is_rolled_out_while_three_hold_a_block_halts_nothing():
+    net = Net(committee([1] * 5))
+    proposer = net.first_proposer()
+    restarted = sorted(set(range(5)) - {proposer})[:2]
+    keys = [net[number].key for number in restarted]
+    holders = [node for node in net.nodes.values() if node.key not in keys]
+    net.drops = lambda _, receiver, message: receiver in keys and isinstance(message, Reply)
+    net[proposer].submit(b"poison")
+    net.run(SLOT, lambda: all(node.storage.undecided() and node.storage.undecided().hold for node in holders))
+    net.drops = lambda *_: False
+    for number in restarted:
+        net.start(number, net.stop(number), validity=refusing("no"))
+    assert not any(node.tip for node in net.nodes.values())
+    net.land(proposer, b"afterwards")
+    assert all(node.has(b"poison") for node in net.nodes.values())

@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 
 from snowray.protocol.agreement.ray_async.ballot import Ballot
-from snowray.protocol.chain.committee import Committee, Terms
-from snowray.protocol.wire.messages import Member, Reply, Stance
+from snowray.protocol.agreement.ray_async.messages import Reply, Stance
+from snowray.protocol.chain.committee import Committee
+from snowray.protocol.chain.terms import Terms
+from snowray.protocol.wire.messages import Member
 from tests.protocol.plain_ballot import Limits, PlainBallot
 
 VECTORS = json.loads((Path(__file__).parents[2] / "vectors/ray-async.json").read_text(encoding="utf-8"))

@@ -13,8 +13,10 @@ from scipy.special import bdtrc, betaincinv
 
 from snowray.finality.draws import draws_needed
 from snowray.protocol.agreement.ray_async.ballot import DOUBTING, FINAL, HOLDING, LEANING, Ballot
-from snowray.protocol.chain.committee import Committee, Terms
-from snowray.protocol.wire.messages import Member, Reply
+from snowray.protocol.agreement.ray_async.messages import Reply
+from snowray.protocol.chain.committee import Committee
+from snowray.protocol.chain.terms import Terms
+from snowray.protocol.wire.messages import Member
 
 A, B = b"A", b"B"
 FIRST, HOLDER, REST, LIAR = KEYS = b"first", b"holder", b"rest", b"liar"

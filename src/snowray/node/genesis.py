@@ -13,7 +13,8 @@ from snowray.finality.draws import MAX_SAMPLES
 from snowray.finality.parameters import check_count
 from snowray.node.address import Address, parse_address
 from snowray.node.identity import parse_identity
-from snowray.protocol.chain.committee import Committee, Terms
+from snowray.protocol.chain.committee import Committee
+from snowray.protocol.chain.terms import Terms
 from snowray.protocol.wire.messages import MAX_VALIDATORS, Member
 
 MIN_ROUND_MS, MAX_ROUND_MS = 5, 60_000

@@ -15,8 +15,11 @@ from snowray.node.waiters import Places, RefusedError, Waiter, fill_in
 from snowray.protocol.chain.digests import Hashed
 from snowray.protocol.chain.signing import Crypto
 from snowray.protocol.host import (
+    Busy,
     ClockSet,
     Event,
+    Inquiry,
+    Judged,
     Output,
     Received,
     Sends,
@@ -32,7 +35,7 @@ from snowray.protocol.wire.messages import Change, Notice, Proposal
 # In microseconds.
 HALT = 10_000_000
 """How long work can be pending with nothing final before the chain counts as halted."""
-_CLOCK_STEP = 5000
+_CLOCK_STEP = _LONG_STEP = 5000
 _CHORES_S, _STORE_STEP_S = 0.5, 0.01
 
 _log = logging.getLogger("snowray.node")
@@ -62,7 +65,7 @@ class Node:
             secrets.randbits,
             clock.now(),
             wall_offset=self._wall_offset,
-            validity=judge,
+            judging=judge is not None,
         )
         self.sets = Sets(genesis, home.store)
         self._events: list[Event] = []
@@ -77,6 +80,7 @@ class Node:
         self._requests: dict[Submit | SubmitChange, Waiter] = {}
         """Those that the machine has yet to answer."""
         self._waiters: set[Waiter] = set()
+        self._inquiries: set[asyncio.Task[None]] = set()
         self._news = asyncio.Event()
         self._step_due = False
         self._wake_at = self._timer_at = 0
@@ -176,6 +180,10 @@ class Node:
             if (waiter := self._requests.pop(refusal.event, None)) is not None:
                 waiter.refusal = refusal
                 waiter.finish()
+        if self._judge is not None:
+            for inquiry in output.inquiries:
+                self._inquiries.add(task := self._loop.create_task(self._inquire(self._judge, inquiry)))
+                task.add_done_callback(self._inquiries.discard)
         if output.polls and self._poll_log is not None:
             self._poll_log.record(output.polls)
         if output.save is not None and output.save.final:
@@ -184,6 +192,12 @@ class Node:
             return
         self._news.set()
         self._news = asyncio.Event()
+
+    async def _inquire(self, judge: Judge, inquiry: Inquiry) -> None:
+        try:
+            self.give(Judged(inquiry, await judge.answer(inquiry)))
+        except Exception as error:
+            self.stop(error)
 
     def wake(self, at: int) -> None:
         """Most steps put the time off, so the timer is only ever moved to ring sooner."""
@@ -214,7 +228,10 @@ class Node:
             height = self.height
             if self._busy_since is None and any(map(self._is_new_block, events)):
                 self._busy_since = clock.now()
+            began = clock.now()
             carry_out(self.machine, self, events)
+            if (took := clock.now() - began) > _LONG_STEP:
+                self._events.append(Busy(took))
             if self._busy_since is None and self.machine.pool:
                 self._busy_since = clock.now()
             if self._requests:

@@ -1,15 +1,15 @@
 """The boundary of the state machine: what goes in, what comes out, and the one safe way to carry it out."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from msgspec import Struct
 
 from snowray.protocol.storage import Save
-from snowray.protocol.wire.messages import Change, Message
+from snowray.protocol.timers import Timer
+from snowray.protocol.wire.codec import Message
+from snowray.protocol.wire.messages import Change
 
-Validity = Callable[[Sequence[bytes]], Mapping[int, str]]
-"""An application's check of transactions: the index of each that it refuses, with the reason."""
 UNJUDGED = ""
 """The reason for a transaction that the application had no time for. It is not taken, and may come again."""
 Sends = list[tuple[Sequence[bytes], Message]]
@@ -40,7 +40,7 @@ class LinkDown(Struct, gc=False):
 
 
 class Submit(Struct, eq=False):
-    """A client's transactions, by id. The machine takes all of them, or refuses all."""
+    """A client's transactions, by id, which the host's application has accepted. All are taken, or none."""
 
     transactions: Mapping[bytes, bytes]
 
@@ -61,11 +61,46 @@ class ClockSet(Struct):
     offset: int
 
 
+class Inquiry(Struct, eq=False):
+    """Asks the application about transactions from peers. The host gives exactly one `Judged` for it."""
+
+    ids: Sequence[bytes]
+    transactions: Sequence[bytes]
+    block: bytes | None = None
+    """The block that they are in. A vote waits for this verdict, so it should go before any other."""
+    peer: bytes = b""
+    """Who offered them for the pool, if they are in no block. Answer those inquiries in order."""
+
+
+class Judged(Struct):
+    inquiry: Inquiry
+    refusals: Mapping[int, str]
+    """The index of each transaction that the application refuses, with the reason."""
+
+
+class Busy(Struct):
+    """The host's own work has kept the events of this step waiting for up to this long."""
+
+    time: int
+
+
 class Saved(Struct):
     """The last output's save is durable. Only `carry_out` gives this."""
 
 
-Event = Received | Arriving | LinkUp | LinkDown | Submit | SubmitChange | WantAnchor | ClockSet | Saved
+Event = (
+    Received
+    | Arriving
+    | LinkUp
+    | LinkDown
+    | Submit
+    | SubmitChange
+    | WantAnchor
+    | ClockSet
+    | Judged
+    | Busy
+    | Saved
+)
 
 
 class Refusal(Struct):
@@ -95,6 +130,9 @@ class Output(Struct):
     """Whether the machine has a new seal."""
     wake: int = 0
     """When to step again if no event comes first, on the steady clock."""
+    timer: Timer = Timer.BEAT
+    """What it then waits for."""
+    inquiries: Sequence[Inquiry] = ()
 
 
 class Stepper(Protocol):
@@ -107,7 +145,7 @@ class Host(Protocol):
     def now(self) -> int:
         """The steady clock, in microseconds. It never goes back, and counts through a suspension.
 
-        It must tick at least once a millisecond. Read it afresh on each call: the age of a hold is only
+        It must tick at least once a millisecond. Read it afresh on each call: the age of a vote is only
         safe if it starts after its sync, and a reply's arrival is only safe if it is not dated early.
         """
 
@@ -117,7 +155,10 @@ class Host(Protocol):
     def send(self, sends: Sends) -> None: ...
 
     def apply(self, output: Output) -> None:
-        """Tell clients of the save's final blocks and of refusals, and record the polls."""
+        """Tell clients of the save's final blocks and of refusals, record the polls, and begin the inquiries.
+
+        It must not step the machine. A verdict comes in a later call of `carry_out`.
+        """
 
     def wake(self, at: int) -> None:
         """Call `carry_out` with no events at that time, in place of any time given before."""
@@ -134,7 +175,7 @@ def carry_out(machine: Stepper, host: Host, events: Sequence[Event] = ()) -> Non
             host.save(output.save)
         if output.send:
             host.send(output.send)
-        if output.save or output.refused or output.polls or output.sealed:
+        if output.save or output.refused or output.polls or output.sealed or output.inquiries:
             host.apply(output)
         if output.save is None:
             break

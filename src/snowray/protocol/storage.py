@@ -13,9 +13,11 @@ class Undecided(NamedTuple):
 
     height: int
     hold: Hashed | None = None
-    """The hold's record: the block that it holds or doubts."""
+    """The block that it is bound to: the one that it holds or doubts, or that it last precommitted."""
     proposal: Hashed | None = None
     """The block that it has signed, so that a restart signs no twin."""
+    record: bytes = b""
+    """Whatever else its rule must remember. Only that rule reads it."""
 
 
 class Final(NamedTuple):
@@ -64,4 +66,4 @@ class Storage(Protocol):
     def undecided(self) -> Undecided | None: ...
 
     def recovering(self) -> bool:
-        """Whether the operator has said that this store may have forgotten a hold."""
+        """Whether the operator has said that this store may have forgotten a promise."""

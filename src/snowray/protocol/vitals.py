@@ -1,11 +1,12 @@
 """What a validator can say of itself. Its figures of dissent are indicators: no decision rests on them."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from snowray.protocol.agreement.ray_async.decision import Decision
+from snowray.protocol.agreement.interface import Agreement
 from snowray.protocol.agreement.recovery import Recovery
+from snowray.protocol.blocks.slate import Slate
 from snowray.protocol.context import Context
-from snowray.protocol.host import PollRecord
 
 
 class Vitals(NamedTuple):
@@ -27,36 +28,41 @@ class Vitals(NamedTuple):
     round_trip: int
     patience: int
     recovery_target: int | None
+    view: int
+    """Of the undecided height. It is always 0 under `ray-async`."""
+    view_changes: int
+    """The later views that it has entered since it started."""
+    conflicts: Mapping[bytes, int]
+    """For each member that has sent it conflicting votes, how often."""
+    objection: str | None
+    """Why it has not accepted a block of this height, if there is such a block. It may quote a user."""
 
 
 def vitals(
-    now: int, context: Context, decision: Decision, recovery: Recovery | None, last: PollRecord | None
+    now: int, context: Context, slate: Slate, agreement: Agreement, recovery: Recovery | None
 ) -> Vitals:
-    committee, estimator = context.chain.committee, context.gauge.estimator
-    absent = context.links.silent_stake + (0 if decision.voting else committee.stakes.get(context.me, 0))
+    committee, last = context.chain.committee, context.post.last_poll
+    absent = context.links.silent_stake + (0 if slate.voting else committee.stakes.get(context.me, 0))
     silent = absent / committee.total
-    waited = None if decision.began is None else now - decision.began
-    heard = None if last is None else min((last.agree + last.oppose) / last.size, 1 - silent)
-    floor, survey = silent, decision.pacer.survey
-    if survey is not None and waited is not None and waited >= context.slot:
-        # The moving average would take many slots to show a halt.
-        if now - survey.poll.drawn_at >= min(context.gauge.patience, context.slot // 2):
-            heard = survey.heard / survey.poll.size
-            floor = max(floor, 1 - max(survey.named.values(), default=0) / survey.poll.size)
-        elif last is not None and last.height == decision.height:
-            floor = max(floor, 1 - last.agree / last.size)
-    estimate = max(estimator.estimate, floor)
+    standing = agreement.standing(now, silent)
+    heard = standing.heard
+    if heard is None and last is not None:
+        heard = min((last.agree + last.oppose) / last.size, 1 - silent)
     return Vitals(
-        role="recovering" if recovery else "validator" if decision.voting else "follower",
-        polls=estimator.polls,
-        estimate=estimate,
-        upper_bound=max(estimator.upper_bound(), estimate),
+        role="recovering" if recovery else "validator" if slate.voting else "follower",
+        polls=context.gauge.estimator.polls,
+        estimate=standing.estimate,
+        upper_bound=standing.upper_bound,
         heard_stake=heard,
         linked_stake=1 - silent,
-        draws=committee.certificate.draws_to_finalize(estimate),
-        moves=committee.certificate.moves(estimate),
-        waited=waited,
+        draws=committee.certificate.draws_to_finalize(standing.estimate),
+        moves=committee.can_move(committee.total - absent) and committee.certificate.moves(standing.estimate),
+        waited=None if slate.began is None else now - slate.began,
         round_trip=context.gauge.round_trip,
         patience=context.gauge.patience,
         recovery_target=recovery.target if recovery else None,
+        view=standing.view,
+        view_changes=standing.view_changes,
+        conflicts=standing.conflicts,
+        objection=slate.candidates.objection(),
     )

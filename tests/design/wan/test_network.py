@@ -11,7 +11,8 @@ from snowray.design.wan.scenario import WanScenario
 from snowray.design.wan.uplink import Uplink
 from snowray.protocol.host import Arriving, Output, Received, Saved
 from snowray.protocol.storage import Save
-from snowray.protocol.wire.messages import NO_HASH, Block, Lane, Proposal, Tip, Transactions, encode
+from snowray.protocol.wire.codec import Lane
+from snowray.protocol.wire.messages import NO_HASH, Block, Proposal, Tip, Transactions, encode
 
 A, B, C = KEYS = [bytes([number]) * 32 for number in range(3)]
 BULK = Proposal(Block(1, NO_HASH, A, NO_HASH, (bytes(50_000),) * 5, bytes(64)))

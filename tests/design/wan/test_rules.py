@@ -13,9 +13,10 @@ from snowray.design.wan import trial
 from snowray.design.wan.ledger import Ledger, Library
 from snowray.design.wan.network import Station
 from snowray.design.wan.run import jobs_for
+from snowray.protocol.agreement.ray_async.messages import Query, Reply
 from snowray.protocol.chain.digests import hash_block
 from snowray.protocol.storage import Final, Save
-from snowray.protocol.wire.messages import NO_HASH, Block, Query, Reply
+from snowray.protocol.wire.messages import NO_HASH, Block
 
 BOTH = ["ray-async", "snowflake"]
 

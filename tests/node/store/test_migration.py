@@ -56,7 +56,7 @@ def assert_whole(path, served, *, holds, recover=False):
         receipts = {bytes.fromhex(one["id"]): (one["height"], one["index"]) for one in served["receipts"]}
         assert store.locate([*receipts, *transaction_ids([HELD])]) == receipts
         if holds:
-            height, hold, _ = store.undecided()
+            height, hold, *_ = store.undecided()
             assert (height, hold.block.transactions) == (len(served["blocks"]) + 1, (HELD,))
         else:
             assert store.undecided() is None

@@ -4,9 +4,11 @@ from collections import Counter
 
 from msgspec.structs import replace
 
+from snowray.protocol.agreement.ray_async.guiding import guide_of
+from snowray.protocol.agreement.ray_async.messages import Advice, Query, Reply
 from snowray.protocol.host import Arriving
 from snowray.protocol.wire import messages
-from snowray.protocol.wire.messages import Anchor, Block, Blocks, Change, Proposal, Reply, Seal, Signature
+from snowray.protocol.wire.messages import Anchor, Block, Blocks, Change, Proposal, Seal, Signature
 from tests.protocol.faults import oracle
 from tests.protocol.faults.plan import MS, SLOT
 from tests.protocol.faults.stances import DOUBTING, FINAL, HOLDING, LEANING
@@ -57,9 +59,9 @@ class Liars:
     def _help(self, liar, sender, message):
         chain = self._chain
         match message:
-            case messages.Query(height, poll, _) if height <= len(chain):
+            case Query(height, poll, _) if height <= len(chain):
                 self._say(liar, sender, Reply(height, poll, FINAL, chain.hashes[height - 1]))
-            case messages.Query(height, poll, _):
+            case Query(height, poll, _):
                 if block := self._most_held(height):
                     self._say(liar, sender, Reply(height, poll, HOLDING, block, bytes(16), 10 * SLOT))
             case messages.HeightQuestion(token):
@@ -79,7 +81,7 @@ class Liars:
     def _deceive(self, liar, sender, message):
         rng = self._rng
         match message:
-            case messages.Query():
+            case Query():
                 self._answer(liar, sender, message)
                 self._advise(liar, sender, message.height)
                 if rng.random() < 0.1:
@@ -132,10 +134,10 @@ class Liars:
         """As the guide, it tells each validator something else. Now and then it only pretends to be."""
         slot, rng = victim.slot(), self._rng
         if victim.ballot.height == height and (
-            victim.ballot._committee.guide(height, slot) == liar or rng.random() < 0.02
+            guide_of(victim.ballot._committee, height, slot) == liar or rng.random() < 0.02
         ):
             block = rng.choice([*self.rivals(height, victim.ballot.block), rng.randbytes(32)])
-            self._say(liar, victim, messages.Advice(height, slot, block))
+            self._say(liar, victim, Advice(height, slot, block))
 
     def _serve(self, liar, victim, fetch):
         rng, height = self._rng, fetch.height
@@ -249,7 +251,7 @@ class Liars:
             case 2:
                 self._say(liar, victim, messages.Tip(rng.choice([0, height, 2**40]), rng.random() < 0.5))
             case 3:
-                self._say(liar, victim, messages.Query(height + rng.randrange(3), rng.randbytes(16), hash))
+                self._say(liar, victim, Query(height + rng.randrange(3), rng.randbytes(16), hash))
             case 4 if hash in self._blocks:
                 self._say(liar, victim, Blocks((self._blocks[hash],), Anchor(self._seal(height, hash))))
             case 5:

@@ -1,6 +1,5 @@
 """Plausible mistakes. Each function patches one into the protocol, and says what the observer must report."""
 
-import sys
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -13,14 +12,14 @@ from snowray.protocol.agreement.ray_async.ballot import (
     HOLDING,
     LEANING,
     NAMING,
-    TICK,
     VOUCHING,
     Ballot,
 )
 from snowray.protocol.agreement.ray_async.decision import Decision
 from snowray.protocol.agreement.recovery import Recovery
+from snowray.protocol.agreement.sampling import TICK
 from snowray.protocol.blocks.catchup import CatchUp
-from snowray.protocol.chain import chain
+from snowray.protocol.chain.chain import Chain
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.machine import Machine
 from snowray.protocol.wire.messages import HeightAnswer, HeightQuestion
@@ -171,9 +170,9 @@ def follow_the_guide(patch, stance):
     @around(patch, Decision, "advance")
     def _(true, self, now):
         advice, ballot = self._guidance.current(now), self.ballot
-        if ballot.stance is stance and advice != ballot.block and advice in self.candidates.blocks:
+        if ballot.stance is stance and advice != ballot.block and advice in self.slate.candidates.accepted:
             ballot.stance, ballot.unsynced = LEANING, False
-            ballot.lean(advice)
+            self.lean(advice)
         true(self, now)
 
 
@@ -193,12 +192,16 @@ def catch_up_at_exactly_max_faulty(patch):
     def _(true, self, peer, block):
         true(self, peer, block)
         if self.confirmed is None and self._stake.get(block) == self._context.chain.committee.faulty_stake:
-            self.confirmed, self._context.wake = block, 0
+            self.confirmed = block
+        return True
 
 
 @mistake("kept a seal that proves nothing")
 def seal_at_exactly_max_faulty(patch):
-    patch.setattr(Committee, "includes_honest", lambda self, stake: stake >= self.faulty_stake)
+    @around(patch, Committee, "__init__")
+    def _(true, self, *given):
+        true(self, *given)
+        self.thresholds = self.thresholds._replace(proof=self.thresholds.proof - 1)
 
 
 def pass_at_exactly_p(patch, test):
@@ -262,7 +265,7 @@ def keep_the_record_after_letting_go(patch):
         true(self)
         if self.ballot.stance is DOUBTING:
             save = self._context.chain.saving()
-            save.undecided = save.undecided._replace(hold=self.candidates.blocks[self.ballot.block])
+            save.undecided = save.undecided._replace(hold=self.slate.candidates.blocks[self.ballot.block])
 
 
 def most_named_of_all(named, checked):
@@ -334,6 +337,7 @@ def weigh_reports_by_the_genesis(patch):
         in_force, ours.committee = ours.committee, ours._genesis
         true(self, peer, block)
         ours.committee = in_force
+        return True
 
 
 @mistake("before it was synced")
@@ -374,4 +378,6 @@ def accept_any_signature_on_a_change(patch):
 
 @mistake("a block that is too large")
 def accept_a_block_of_any_size(patch):
-    patch.setattr(chain, "MAX_BLOCK_BYTES", sys.maxsize)
+    @around(patch, Chain, "problem")
+    def _(true, self, hashed):
+        return true(self, hashed._replace(block=replace(hashed.block, transactions=())))

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from snowray.protocol.agreement.ray_async.messages import Query, Reply
 from snowray.protocol.host import Received
-from snowray.protocol.wire.messages import Blocks, Proposal, Query, Reply, decode, encode
+from snowray.protocol.wire.codec import decode
+from snowray.protocol.wire.messages import Blocks, Proposal, encode
 from tests.protocol.faults.plan import MS, SLOT
 
 

@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from snowray.protocol import host
 from snowray.protocol.agreement.gauge import Gauge
+from snowray.protocol.agreement.ray_async.messages import Query, Reply
 from snowray.protocol.chain.signing import Crypto
 from snowray.protocol.host import ClockSet, LinkDown, LinkUp
 from snowray.protocol.machine import Machine
-from snowray.protocol.wire.messages import Blocks, Finals, HeightAnswer, Query, Reply
+from snowray.protocol.wire.messages import Blocks, Finals, HeightAnswer
 from tests.protocol.faults import oracle
 from tests.protocol.faults.plan import MS, SLOT
 from tests.protocol.faults.stances import FINAL
@@ -92,7 +93,7 @@ class Node:
         """All that follows is forgotten in a crash, by the machine and so by its evidence too."""
         world, undecided = self.world, self.disk.undecided()
         self.witnesses, self.polls, self.reports, self.height_answers, self.seals = {}, {}, {}, {}, []
-        self.has = {one.hash: [one.block] for one in (undecided or ())[1:] if one}
+        self.has = {one.hash: [one.block] for one in (undecided or ())[1:3] if one}
         self.first_tip = len(self.disk.final)
         self.linked = dict.fromkeys(linked)
         self._boot = world.rng.randrange(10**9) - world.now
@@ -105,7 +106,7 @@ class Node:
             self.now(),
             wall_offset=self._offset,
             linked=linked,
-            validity=validity,
+            judging=True,
             gauge=Gauge(round_trip=world.rng.choice([10 * MS, 10 * MS, 40 * MS])),
             first_start=not self.starts,
         )
@@ -216,6 +217,12 @@ class Node:
             self._observer.applied(self, output.save)
         for refusal in output.refused:
             self.world.clients.refused(self, refusal)
+        for inquiry in output.inquiries:
+            self.world.after(0, self._judge, self.machine, inquiry)
+
+    def _judge(self, machine, inquiry):
+        if machine is self.machine:
+            self.give([host.Judged(inquiry, validity(inquiry.transactions))])
 
     def wake(self, at):
         at += -at % self._tick

@@ -6,6 +6,7 @@ A fork takes a rare schedule, so each step of the proof is checked too: a bug br
 from collections import Counter
 from itertools import count
 
+from snowray.protocol.agreement.ray_async.messages import Advice, Reply
 from snowray.protocol.wire import messages
 from tests.protocol.faults import oracle
 from tests.protocol.faults.oracle import Chain, ViolationError, require
@@ -165,7 +166,7 @@ class Observer:
 
     def sent(self, node, message):
         """Nothing may be said before it is synced, and all that is said must be true."""
-        if type(message) is messages.Reply:
+        if type(message) is Reply:
             self._check_reply(node, message)
             return
         tip = len(node.disk.final)
@@ -177,7 +178,7 @@ class Observer:
             case messages.Seal(_, height, block, signatures):
                 if any(signature.key == node.key for signature in signatures):
                     self._check_report(node, height, (block,))
-            case messages.Advice(height, _, block):
+            case Advice(height, _, block):
                 self.check_has(node, height, block, "advised")
                 self.totals["advice"] += 1
             case messages.Proposal(block) if block.proposer == node.key and block.height > tip:

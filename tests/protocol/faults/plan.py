@@ -4,7 +4,7 @@ import math
 from fractions import Fraction
 from hashlib import sha256
 
-from snowray.protocol.chain.committee import Terms
+from snowray.protocol.chain.terms import Terms
 from snowray.protocol.wire.messages import Member
 from tests.protocol.faults.oracle import Seats
 

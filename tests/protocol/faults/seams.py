@@ -7,9 +7,8 @@ from functools import cache, partial
 from pytest import MonkeyPatch
 
 from snowray.finality.async_certificate import certify_async
-from snowray.protocol.agreement.ray_async import decision, pacing
+from snowray.protocol.agreement.ray_async import decision, pacing, rule
 from snowray.protocol.blocks import turns
-from snowray.protocol.chain import committee
 from tests.protocol.faults.stances import WatchedBallot
 
 
@@ -23,7 +22,7 @@ def _certify(weak_threshold, validators, max_faulty, bits):
 def seams(world):
     with MonkeyPatch.context() as patch:
         patch.setattr(decision, "Ballot", WatchedBallot)
-        patch.setattr(committee, "certify_async", partial(_certify, world.plan.weak_threshold))
+        patch.setattr(rule, "certify_async", partial(_certify, world.plan.weak_threshold))
         if world.plan.sample_sizes:
             patch.setattr(pacing, "sample_size", lambda *_, **__: world.rng.choice(world.plan.sample_sizes))
         if world.plan.relays:

@@ -8,7 +8,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from snowray.protocol.agreement.ray_async.ballot import VOUCHING, Ballot
-from snowray.protocol.wire.messages import Stance
+from snowray.protocol.agreement.ray_async.messages import Stance
 from tests.protocol.faults.oracle import HALF, THREE_QUARTERS, ViolationError, require, run_shows
 
 LEANING, HOLDING, DOUBTING, FINAL = Stance

@@ -2,7 +2,8 @@
 
 from itertools import product
 
-from snowray.protocol.wire.messages import Blocks, Finals, HeightAnswer, Proposal, Query, Reply
+from snowray.protocol.agreement.ray_async.messages import Query, Reply
+from snowray.protocol.wire.messages import Blocks, Finals, HeightAnswer, Proposal
 from tests.protocol.faults.liars import TACTICS
 from tests.protocol.faults.network import Weather
 from tests.protocol.faults.node import Disk
@@ -132,20 +133,18 @@ def turn_leaners(world, height, held):
     for node in world.running() if block is not None else ():
         if node.machine is None:
             continue
-        decision = node.machine._decision
-        if decision.height == height and decision.voting and decision.ballot.may_turn:
-            decision.supply.offer(
-                node.machine._context.crypto.hash_block(node.disk.chain, block), decision.needed
-            )
-            if rivals[0] in decision.candidates.blocks:
-                decision.ballot.lean(rivals[0])
-                node.set_clock()
+        decision = node.machine._agreement._decision
+        if decision.height == height and decision.slate.voting and decision.ballot.may_turn:
+            decision.slate.supply.offer(node.machine._context.crypto.hash_block(node.disk.chain, block))
+            if rivals[0] in decision.slate.candidates.accepted:
+                decision.lean(rivals[0])
+            node.set_clock()
 
 
 def draw_polls(node, count):
     """At a time that the pacer did not choose."""
     if node.machine is not None and node.ballot.block is not None:
-        decision, now = node.machine._decision, node.now()
+        decision, now = node.machine._agreement._decision, node.now()
         for _ in range(count if node.ballot.may_sample else 1):
             decision._ask_self(now, decision.pacer.draw(now, finalizing=False))
         node.set_clock()

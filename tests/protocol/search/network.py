@@ -16,7 +16,8 @@ from itertools import count
 from typing import NamedTuple
 
 from snowray.protocol.agreement.ray_async.ballot import DOUBTING, FINAL, HOLDING, LEANING, Ballot
-from snowray.protocol.chain.committee import Committee, Terms
+from snowray.protocol.chain.committee import Committee
+from snowray.protocol.chain.terms import Terms
 from snowray.protocol.wire.messages import Member
 from tests.protocol.search.seats import ANY_KIND, OTHER, SHIFTS, WIDTH, A, B, Seat, Seats, Step
 

@@ -15,8 +15,9 @@ from functools import cache
 from itertools import count
 from typing import NamedTuple
 
-from snowray.protocol.agreement.ray_async.ballot import DOUBTING, FINAL, HOLDING, LEANING, TICK, Ballot
-from snowray.protocol.wire.messages import Reply
+from snowray.protocol.agreement.ray_async.ballot import DOUBTING, FINAL, HOLDING, LEANING, Ballot
+from snowray.protocol.agreement.ray_async.messages import Reply
+from snowray.protocol.agreement.sampling import TICK
 
 A, B = b"A", b"B"
 OTHER = {A: B, B: A, None: None}

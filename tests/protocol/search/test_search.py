@@ -2,15 +2,8 @@
 
 import pytest
 
-from snowray.protocol.agreement.ray_async.ballot import (
-    AGAINST,
-    DOUBTING,
-    HOLDING,
-    LEANING,
-    TICK,
-    VOUCHING,
-    Ballot,
-)
+from snowray.protocol.agreement.ray_async.ballot import AGAINST, DOUBTING, HOLDING, LEANING, VOUCHING, Ballot
+from snowray.protocol.agreement.sampling import TICK
 from tests.protocol.search.network import Bounds, BrokenError, Search, committee_of
 from tests.protocol.search.seats import FIELDS
 

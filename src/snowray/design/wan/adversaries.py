@@ -14,21 +14,14 @@ from msgspec.structs import replace
 from snowray.design.wan.job import SNOWFLAKE, WanJob
 from snowray.design.wan.ledger import Library, SharedCrypto
 from snowray.design.wan.network import NEVER, Network, Station
+from snowray.protocol.agreement.ray_async.guiding import guide_of
+from snowray.protocol.agreement.ray_async.messages import Advice, Query, Reply, Stance
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.digests import Hashed, hash_block, proposal_text
 from snowray.protocol.chain.merkle import History
 from snowray.protocol.host import Event, Output, Received, Sends
-from snowray.protocol.wire.messages import (
-    Advice,
-    Block,
-    Blocks,
-    Fetch,
-    Message,
-    Proposal,
-    Query,
-    Reply,
-    Stance,
-)
+from snowray.protocol.wire.codec import Message
+from snowray.protocol.wire.messages import Block, Blocks, Fetch, Proposal
 
 RED, BLUE = 0, 1
 
@@ -163,7 +156,7 @@ class Liars:
         slot = self.network.now // length
         self.network.at((slot + 1) * length, self._guide)
         for contest in list(self._contests.values())[-2:]:
-            if contest.proposed and (guide := self.liars.get(self.committee.guide(contest.height, slot))):
+            if contest.proposed and (guide := self.liars.get(guide_of(self.committee, contest.height, slot))):
                 guide.send(
                     [((to.key,), Advice(contest.height, slot, self.claim(contest, to))) for to in self.honest]
                 )

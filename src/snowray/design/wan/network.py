@@ -13,10 +13,12 @@ from random import Random
 
 from snowray.design.wan.scenario import WanScenario, microseconds
 from snowray.design.wan.uplink import Uplink
-from snowray.protocol.host import Arriving, Event, Output, Received, Sends, Stepper, carry_out
+from snowray.protocol.host import Arriving, Busy, Event, Output, Received, Sends, Stepper, carry_out
+from snowray.protocol.machine import Machine
 from snowray.protocol.storage import Save
+from snowray.protocol.wire.codec import Lane, Message, lane
 from snowray.protocol.wire.frames import HEADER_BYTES, MAX_BODY_BYTES
-from snowray.protocol.wire.messages import Lane, Message, encode, lane
+from snowray.protocol.wire.messages import encode
 
 NEVER = 2**62
 GRAIN = 100
@@ -148,7 +150,7 @@ class Station:
         """Lose all that is not on disk."""
         self.machine = None
         self._due = self._armed = self._pumped_at = NEVER
-        self._told_arriving = 0
+        self._told_arriving = self._backlog_since = 0
         self._backlog: list[Event] = []
         self._uplink: Uplink[Station, Received] | None = Uplink(self._megabits) if self._megabits else None
 
@@ -167,15 +169,19 @@ class Station:
         if now >= self._armed:
             self._armed = NEVER
         if self._clock > now:
+            self._backlog_since = self._backlog_since if self._backlog else now
             self._backlog += events
             self._network.calendar[self._clock][self]
             return
+        arrived = self._backlog_since if self._backlog else now
         if self._backlog:
             events, self._backlog = self._backlog + events, []
         if events or now >= self._due:
             self._clock = now
             if self._handle:
                 self._clock += math.ceil(self._handle * sum(type(event) is Received for event in events))
+            if (waited := self._clock - arrived) and type(self.machine) is Machine:
+                events.append(Busy(waited))
             carry_out(self.machine, self, events)
         else:
             self.wake(self._due)

@@ -17,11 +17,11 @@ from snowray.design.wan.network import NEVER
 from snowray.design.wan.supply import BaselineSupply
 from snowray.finality.rules.snowflake import Snowflake
 from snowray.protocol.agreement.gauge import Gauge
+from snowray.protocol.agreement.ray_async.messages import Query, Reply, Stance
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.signing import Crypto
 from snowray.protocol.host import Event, LinkDown, LinkUp, Output, Received, Sends
 from snowray.protocol.storage import Final, Save
-from snowray.protocol.wire.messages import Query, Reply, Stance
 
 LEAST_TIMEOUT = 2_000_000
 """avalanchego's default for network-minimum-timeout, in microseconds."""

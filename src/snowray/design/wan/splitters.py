@@ -12,9 +12,11 @@ from snowray.design.wan.network import Station
 from snowray.design.wan.scenario import microseconds
 from snowray.finality.async_certificate import HOLD_SHARE
 from snowray.finality.rules.snowflake import Snowflake
+from snowray.protocol.agreement.ray_async.messages import Advice, Reply
 from snowray.protocol.chain.digests import Hashed
 from snowray.protocol.host import Sends
-from snowray.protocol.wire.messages import Advice, Finals, Message, Reply
+from snowray.protocol.wire.codec import Message
+from snowray.protocol.wire.messages import Finals
 
 _TARGETS_SHARE = 0.03
 _LEAST_TARGETS = 3

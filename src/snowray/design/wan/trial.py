@@ -18,8 +18,9 @@ from snowray.design.wan.snowflake import Baseline, SnowflakeValidator
 from snowray.design.wan.splitters import AsyncSplitter, SnowflakeSplitter
 from snowray.finality.estimator import Estimator
 from snowray.protocol.agreement.gauge import Gauge
-from snowray.protocol.chain.committee import Committee, Terms
+from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.digests import Hashed, transaction_ids
+from snowray.protocol.chain.terms import Terms
 from snowray.protocol.host import Event, LinkDown, LinkUp, Stepper, Submit
 from snowray.protocol.machine import Machine
 from snowray.protocol.storage import Save

@@ -10,7 +10,7 @@ from heapq import heappop, heappush
 from itertools import count
 from typing import Generic, TypeVar
 
-from snowray.protocol.wire.messages import Lane
+from snowray.protocol.wire.codec import Lane
 
 Peer = TypeVar("Peer")
 Parcel = TypeVar("Parcel")

@@ -8,7 +8,8 @@ from snowray.client import ValidatorSet
 from snowray.node.changes.file import fingerprint
 from snowray.node.changes.signing import Signing
 from snowray.node.init_report import Fields, guarantee, tolerated_validators
-from snowray.protocol.chain.committee import CENSUS_LIMIT, Committee, Terms
+from snowray.protocol.chain.committee import CENSUS_LIMIT, Committee
+from snowray.protocol.chain.terms import Terms
 from snowray.protocol.wire.messages import Change, Member
 from snowray.render.content import Code, FindingBlock, Report, Section, Severity, Table
 from snowray.render.numbers import percent, percent_down, percent_up

@@ -13,9 +13,10 @@ from snowray.node.identity import parse_key
 from snowray.node.store import StoreError
 from snowray.node.store.database import VERSION, StoreTables, connect, version_of
 from snowray.node.store.errors import FAULTS
-from snowray.protocol.chain.committee import Committee, Terms
+from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.digests import change_text
 from snowray.protocol.chain.signing import Crypto
+from snowray.protocol.chain.terms import Terms
 from snowray.protocol.wire.messages import Change, Signature
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from snowray.node.address import Address
 from snowray.protocol.wire import frames
-from snowray.protocol.wire.messages import Message
+from snowray.protocol.wire.codec import Message
 
 _RECORD_BYTES = 16 * 1024
 _UNSENT_BYTES = 64 * 1024

@@ -24,11 +24,11 @@ from snowray.node.peers.tls import Contexts, certified_key
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.host import Arriving, Event, LinkDown, LinkUp, Received, Sends
 from snowray.protocol.wire import frames
+from snowray.protocol.wire.codec import Lane
 from snowray.protocol.wire.messages import (
     Blocks,
     Fetch,
     Finals,
-    Lane,
     Missing,
     PeerError,
     Seal,

@@ -72,6 +72,8 @@ class StoreState(Record, frozen=True):
     undecided: int | None = None
     hold: Contents | None = None
     proposal: Contents | None = None
+    record: bytes = b""
+    """The rule's own part of `Undecided`."""
 
 
 class Owner(NamedTuple):
@@ -174,7 +176,7 @@ class StoreTables:
         if state.undecided is None:
             return None
         hold, proposal = self._promised(state.hold, "hold"), self._promised(state.proposal, "proposal")
-        return Undecided(state.undecided, hold, proposal)
+        return Undecided(state.undecided, hold, proposal, state.record)
 
     def _promised(self, contents: Contents | None, name: str) -> Hashed | None:
         if contents is None or self.state.chain is None:
@@ -202,11 +204,11 @@ class StoreTables:
         for final in save.final:
             finals.append(self._contents(final.hashed, known))
             self._append(final, finals[-1])
-        height, hold, proposal = state.undecided, state.hold, state.proposal
+        height, hold, proposal, record = state.undecided, state.hold, state.proposal, state.record
         if save.undecided is not None:
-            height = save.undecided.height
+            height, record = save.undecided.height, save.undecided.record
         if height is not None and height <= self.state.height:
-            height = hold = proposal = None
+            height, hold, proposal, record = None, None, None, b""
         elif save.undecided is not None:
             hold = save.undecided.hold and self._contents(save.undecided.hold, known)
             proposal = save.undecided.proposal and self._contents(save.undecided.proposal, known)
@@ -216,7 +218,7 @@ class StoreTables:
         for seal in save.seals:
             self._put("REPLACE INTO seals VALUES (?, ?)", seal.set_number, encode(seal))
         recovering = state.recovering and not save.recovered
-        self.update(undecided=height, hold=hold, proposal=proposal, recovering=recovering)
+        self.update(undecided=height, hold=hold, proposal=proposal, record=record, recovering=recovering)
 
     def update(self, **fields: object) -> None:
         """Write the state, with these changes, as one more save."""

@@ -7,14 +7,14 @@ import time
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
+from typing import NamedTuple
 
 from snowray.errors import InputError
 from snowray.node.validity.runner import Runner, Verdicts
 from snowray.node.waiters import RefusedError
-from snowray.protocol.chain.digests import transaction_ids
-from snowray.protocol.host import UNJUDGED, Refusal, Submit
+from snowray.protocol.host import UNJUDGED, Inquiry, Refusal, Submit
 
 _VERDICTS_KEPT = 50_000
 FATAL_S = 60.0
@@ -23,29 +23,40 @@ FATAL_S = 60.0
 _log = logging.getLogger("snowray.node")
 
 
-class Judge:
-    """Clients have a worker to themselves, off the event loop, so nothing that they send can delay a vote."""
+class _Lane(NamedTuple):
+    runner: Runner
+    thread: ThreadPoolExecutor
 
-    def __init__(self, for_clients: Runner, for_peers: Runner, thread: ThreadPoolExecutor) -> None:
-        self._for_clients, self._for_peers, self._thread = for_clients, for_peers, thread
+
+class Judge:
+    """Clients, peers' transactions and blocks each have a worker, off the event loop."""
+
+    def __init__(self, for_clients: _Lane, for_peers: _Lane, for_blocks: _Lane) -> None:
+        self._for_clients, self._for_peers, self._for_blocks = for_clients, for_peers, for_blocks
+        self._in_order = asyncio.Lock()
         self._verdicts: OrderedDict[bytes, tuple[str | None, float]] = OrderedDict()
         """By id, with when each expires."""
 
-    def __call__(self, transactions: Sequence[bytes]) -> dict[int, str]:
-        """The machine's `Validity`."""
-        ids = transaction_ids(transactions)
-        known, new = self._recall(dict(zip(ids, transactions, strict=True)))
-        if new:
-            known |= self._keep(list(new), self._for_peers.judge(list(new.values())))
-        reasons = (known.get(id, UNJUDGED) for id in ids)
+    async def answer(self, inquiry: Inquiry) -> dict[int, str]:
+        """The refusals, for the machine's `Judged`."""
+        async with self._in_order if inquiry.block is None else nullcontext():
+            known, new = self._recall(dict(zip(inquiry.ids, inquiry.transactions, strict=True)))
+            if new:
+                known |= await self._judge(
+                    self._for_peers if inquiry.block is None else self._for_blocks, new
+                )
+        reasons = (known.get(id, UNJUDGED) for id in inquiry.ids)
         return {place: reason for place, reason in enumerate(reasons) if reason is not None}
 
+    async def _judge(self, lane: _Lane, new: Mapping[bytes, bytes]) -> dict[bytes, str | None]:
+        job = lane.thread.submit(lane.runner.judge, list(new.values()))
+        return self._keep(list(new), await asyncio.wrap_future(job))
+
     async def screen(self, transactions: Mapping[bytes, bytes]) -> None:
-        """Raise `RefusedError` unless all pass. The machine then finds their verdicts ready."""
+        """Raise `RefusedError` unless all pass."""
         known, new = self._recall(transactions)
         if new and not any(known.values()):
-            job = self._thread.submit(self._for_clients.judge, list(new.values()))
-            known |= self._keep(list(new), await asyncio.wrap_future(job))
+            known |= await self._judge(self._for_clients, new)
         event = Submit(transactions)
         for id, reason in known.items():
             if reason is not None:
@@ -88,9 +99,10 @@ def open_judge(function: str | None, directory: Path) -> Iterator[Judge | None]:
     if home.endswith(".py"):
         function = f"{(directory / Path(home).expanduser()).resolve()}:{name}"
     with ExitStack() as stack:
-        runners = [stack.enter_context(closing(Runner(function))) for _ in range(2)]
+        runners = [stack.enter_context(closing(Runner(function))) for _ in range(3)]
         if not all(runner.load() for runner in runners):
             raise InputError(f"the validity function {function} takes too long to load")
-        thread = ThreadPoolExecutor(1)
-        stack.callback(thread.shutdown, cancel_futures=True)
-        yield Judge(runners[0], runners[1], thread)
+        lanes = [_Lane(runner, ThreadPoolExecutor(1)) for runner in runners]
+        for lane in lanes:
+            stack.callback(lane.thread.shutdown, cancel_futures=True)
+        yield Judge(*lanes)

@@ -10,6 +10,7 @@ import numpy as np
 from snowray.finality.draws import MAX_RUN_DRAWS, draws_to_pass
 from snowray.finality.estimator import Estimator
 from snowray.finality.stakes import as_shares, distinct_peers
+from snowray.protocol.agreement.sampling import TICK
 from snowray.protocol.chain.committee import CENSUS_LIMIT, Committee
 
 MARGIN_USED = 0.8
@@ -22,6 +23,7 @@ _SPREADS = 3
 _FIRST_ROUND_TRIP = 100_000
 _LEAST_PATIENCE = 20_000
 _LEAST_TURN = 250_000
+_MOMENT = 0.12
 
 
 class Gauge:
@@ -31,19 +33,33 @@ class Gauge:
         """The time in which three quarters of a poll's replies come."""
         self.relay = 0
         """The time from the notice of a relayed block to the block."""
+        self.backlog = 0
+        """The longest that messages have lately waited for this validator's own work."""
         self.estimator = estimator or Estimator(1)
 
     def note_round_trip(self, time: int) -> None:
         self.round_trip = _followed(self.round_trip, time) if self._measured else time
         self._measured = True
 
+    def note_busy(self, time: int) -> None:
+        self.backlog = max(self.backlog, time)
+
+    def fade(self) -> None:
+        """A backlog that does not come again fades with each height, and with each slot."""
+        self.backlog -= self.backlog // 4
+
     def note_relay(self, time: int) -> None:
         self.relay = _followed(self.relay, time)
 
     @property
     def patience(self) -> int:
-        """The time that a poll or a fetch is given."""
-        return 3 * self.round_trip + _LEAST_PATIENCE
+        """The time that a poll or a fetch is given. Peers are taken to be as busy as we are."""
+        return 3 * (self.round_trip + 2 * self.backlog) + _LEAST_PATIENCE
+
+    @property
+    def moment(self) -> int:
+        """A vote that we have just heard of is this much too young to count by its age."""
+        return int(_MOMENT * self.round_trip) + 2 * self.backlog + 3 * TICK
 
     @property
     def turn(self) -> int:
@@ -86,6 +102,12 @@ def _reach(committee: Committee) -> _Reach:
     return _Reach(draws, stake, [distinct_peers(shares, size) / len(committee.keys) for size in draws])
 
 
+def peers_reached(committee: Committee, draws: int) -> float:
+    """About how many distinct members a sample of this size asks."""
+    reach = _reach(committee)
+    return len(committee.keys) * reach.peers[min(bisect_left(reach.draws, draws), len(reach.draws) - 1)]
+
+
 def sample_size(
     committee: Committee, support: float, share: float, threshold: float, scale: int
 ) -> int | None:
@@ -105,6 +127,7 @@ def sample_size(
     )
     if draws >= MAX_RUN_DRAWS:
         return None
-    if len(committee.keys) > CENSUS_LIMIT and reach.peers[bisect_left(reach.draws, draws)] > _MOST_PEERS:
+    count = len(committee.keys)
+    if count > CENSUS_LIMIT and peers_reached(committee, draws) > _MOST_PEERS * count:
         return None
     return draws

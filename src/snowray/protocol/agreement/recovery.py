@@ -1,7 +1,7 @@
-"""Coming back from a lost disk or an old backup, either of which may have forgotten a hold.
+"""Coming back from a lost disk or an old backup, either of which may have forgotten a promise.
 
-If it held at height h, then h − 1 had tipped, so more than half of the stake had h − 2 final. Fresh replies
-from at least half of the stake include one of those. So it only follows until two heights past theirs.
+If it promised anything at height h, enough of the stake had h − 2 final that fresh replies from more than
+`Thresholds.recovery` include one of those. So it only follows until two heights past theirs.
 """
 
 from snowray.protocol.chain.committee import random_token
@@ -45,7 +45,7 @@ class Recovery:
         stake = 0
         for member, height in sorted(self._answers.items(), key=lambda pair: pair[1]):
             stake += committee.stakes[member]
-            if 2 * stake >= committee.total:
+            if stake > committee.thresholds.recovery:
                 self.target = max(height, self._own_tip) + 2
                 return
 

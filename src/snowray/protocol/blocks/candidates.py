@@ -1,7 +1,8 @@
-"""The blocks of the undecided height that a validator has stored and checked, and who names which."""
+"""The blocks of the undecided height, what the application says of them, and who names which."""
 
 from collections.abc import Collection, Container
 from heapq import nlargest
+from typing import TypeVar
 
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.digests import Hashed
@@ -13,12 +14,25 @@ _MOST_WANTED = 4
 _REFUSALS_KEPT = 256
 
 
+T = TypeVar("T")
+
+
+def _keep(notes: dict[bytes, T], block: bytes, note: T) -> None:
+    if len(notes) >= _REFUSALS_KEPT:
+        del notes[next(iter(notes))]
+    notes[block] = note
+
+
 class Candidates:
     def __init__(self, committee: Committee) -> None:
         self.blocks: dict[bytes, Hashed] = {}
-        """In the order in which they came."""
+        """Those that could be the next block, in the order in which they came."""
+        self.accepted: dict[bytes, Hashed] = {}
+        """Those of them that the application has accepted, or whose verdict the rule has waived."""
         self.refused: dict[bytes, None] = {}
-        """Well-signed blocks that we will not name, and so do not fetch again in this slot."""
+        """Well-signed blocks that can never be the next, and so are not fetched again."""
+        self.objections: dict[bytes, str] = {}
+        """Why a block is not accepted, for the operator."""
         self._stakes = committee.stakes
         self._names: dict[bytes, bytes] = {}
         self._namers: dict[bytes, dict[bytes, None]] = {}
@@ -27,13 +41,27 @@ class Candidates:
     def add(self, hashed: Hashed, needed: Container[bytes | None]) -> None:
         if len(self.blocks) >= MAX_CANDIDATES:
             spare = [block for block in self.blocks if block not in needed]
-            del self.blocks[min(spare, key=lambda block: self._support.get(block, 0))]
+            leaving = min(spare, key=lambda block: self._support.get(block, 0))
+            del self.blocks[leaving]
+            self.accepted.pop(leaving, None)
         self.blocks[hashed.hash] = hashed
 
+    def accept(self, block: bytes) -> None:
+        """One that has given way meanwhile is judged again if it comes back."""
+        if block in self.blocks:
+            self.accepted[block] = self.blocks[block]
+            self.objections.pop(block, None)
+
     def refuse(self, block: bytes) -> None:
-        if len(self.refused) >= _REFUSALS_KEPT:
-            del self.refused[next(iter(self.refused))]
-        self.refused[block] = None
+        _keep(self.refused, block, None)
+
+    def object_to(self, block: bytes, reason: str) -> None:
+        _keep(self.objections, block, reason)
+
+    def objection(self) -> str | None:
+        """To the block that has most support among those that are not accepted."""
+        block = max(self.objections, key=lambda block: self._support.get(block, 0), default=None)
+        return None if block is None else f"block {block.hex()[:12]} {self.objections[block]}"
 
     def note_name(self, member: bytes, block: bytes) -> bool:
         """Each member stands behind the last block that it named. Returns whether that is one to fetch."""

@@ -6,9 +6,10 @@ Every height is confirmed by itself, from the lowest up, by the set in force at 
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 
-from snowray.protocol.agreement.ray_async.decision import Decision
+from snowray.protocol.blocks.slate import Slate
+from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.digests import Hashed
-from snowray.protocol.chain.signing import is_anchored, is_sealed
+from snowray.protocol.chain.signing import is_anchored, sealed_stake
 from snowray.protocol.context import Context
 from snowray.protocol.wire.messages import MAX_RUN, Anchor, Fetch, Finals, Missing, Seal
 
@@ -35,7 +36,8 @@ class CatchUp:
         self._asks_bare = False
         self._offered_at: int | None = None
         """When a peer first brought this height's final block without its transactions."""
-        self._checked_seal: Seal | None = None
+        self._checked: tuple[Seal, int] | None = None
+        """The last seal that proved a run, and the stake that signed it."""
 
     def begin(self) -> None:
         """Start on the next height."""
@@ -47,20 +49,24 @@ class CatchUp:
         for peer, run in self._runs.items():
             self._read(peer, run)
 
-    def report(self, peer: bytes, block: bytes) -> None:
-        """The peer says that this block is final at the undecided height."""
+    def report(self, peer: bytes, block: bytes) -> bool:
+        """The peer says that this block is final at the undecided height. True if that confirms it."""
         committee = self._context.chain.committee
         if peer not in self._reported:
             self._reported[peer] = block
             self._stake[block] = self._stake.get(block, 0) + committee.stakes.get(peer, 0)
             if self.confirmed is None and committee.includes_honest(self._stake[block]):
-                self.confirmed, self._context.wake = block, 0
+                self.confirmed = block
+                return True
+        return False
 
-    def claim(self, peer: bytes, tip: int) -> None:
-        if tip > self._context.chain.tip:
-            if not self._claims:
-                self._context.wake = 0
-            self._claims[peer] = max(tip, self._claims.get(peer, 0))
+    def claim(self, peer: bytes, tip: int) -> bool:
+        """The peer has that height final. Returns whether it is the first to be ahead of us."""
+        if tip <= self._context.chain.tip:
+            return False
+        is_first = not self._claims
+        self._claims[peer] = max(tip, self._claims.get(peer, 0))
+        return is_first
 
     def on_finals(self, peer: bytes, run: Finals) -> None:
         self.claim(peer, run.tip)
@@ -96,19 +102,24 @@ class CatchUp:
         )
         if not linked or not is_anchored(chain.id, anchor, last.block.height, last.hash):
             return False
-        checked = anchor.seal == self._checked_seal and anchor.seal.set_number == chain.committee.number
-        if not checked and not is_sealed(chain.committee, anchor.seal, context.crypto.verify):
-            return False
-        self._checked_seal = anchor.seal
+        committee, seal = chain.committee, anchor.seal
+        if self._checked is None or self._checked[0] != seal or seal.set_number != committee.number:
+            if not committee.includes_honest(stake := sealed_stake(committee, seal, context.crypto.verify)):
+                return False
+            self._checked = (seal, stake)
         return True
 
-    def advance(self, now: int, decision: Decision) -> None:
+    def is_proof(self, committee: Committee) -> bool:
+        """Whether the seal that has just proved a run has all the signatures that a client needs, too."""
+        return self._checked is not None and self._checked[1] > committee.thresholds.proof
+
+    def advance(self, now: int, slate: Slate) -> None:
         """Fetch a block that is known to be final. Failing that, ask a peer that is ahead to prove it."""
-        context, height, supply = self._context, decision.height, decision.supply
-        waits = decision.voting and not self.hurried
+        context, height, supply = self._context, slate.height, slate.supply
+        waits = slate.voting and not self.hurried
         if self.confirmed is not None:
             reporters = [peer for peer, block in self._reported.items() if block == self.confirmed]
-            peer = supply.source(now, self.confirmed, reporters, decision.awaited() if waits else (), 0)
+            peer = supply.source(now, self.confirmed, reporters, slate.awaited() if waits else (), 0)
             if peer is not None:
                 until = _last(self._runs[peer]) if peer in self._runs else height
                 bare = self._goes_bare(now, reporters, supply.fetcher.tries(self.confirmed))
@@ -123,9 +134,7 @@ class CatchUp:
             # Reports are cheaper than signatures, and come by themselves to those who are linked to enough.
             heard = committee.includes_honest(committee.total - context.links.silent_stake)
             grace = 2 * context.gauge.patience if heard and not self.hurried else 0
-            peer = supply.fetcher.source(
-                now, None, self._claims, min(grace, context.slot), decision.awaited()
-            )
+            peer = supply.fetcher.source(now, None, self._claims, min(grace, context.slot), slate.awaited())
             if peer is not None:
                 bare = self._goes_bare(now, self._claims, supply.fetcher.tries(None))
                 context.send(peer, Fetch(height, None, self._claims[peer], bare))

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 from snowray.protocol.chain.committee import random_below
 from snowray.protocol.context import Context
+from snowray.protocol.timers import Timer
 
 _WANTS_KEPT = 32
 _QUICK_RETRIES = 8
@@ -46,9 +47,9 @@ class Fetcher:
                 del self._wants[next(iter(self._wants))]
             self._wants[block] = _Want(now, now + grace)
         want = self._wants[block]
-        if not context.is_due(now, want.due):
+        if context.timers.wait(Timer.FETCH, now, want.due):
             return None
-        if context.is_arriving(now, pushers if want.peer is None else [want.peer], want.since):
+        if context.awaits_arrival(now, pushers if want.peer is None else [want.peer], want.since):
             return None
         linked = [peer for peer in peers if peer in context.links]
         if not linked:
@@ -58,7 +59,7 @@ class Fetcher:
         want.peer = fresh[random_below(len(fresh), context.random_bits)]
         want.asked[want.peer] += 1
         want.since, want.due = now, now + min(context.gauge.patience << min(laps, 10), context.slot)
-        context.is_due(now, want.due)
+        context.timers.set(Timer.FETCH, want.due)
         return want.peer
 
     def failed(self, peer: bytes, block: bytes | None) -> None:

@@ -11,11 +11,7 @@ from snowray.protocol.wire.messages import (
     Block,
     Blocks,
     Fetch,
-    Finals,
     Missing,
-    Query,
-    Reply,
-    Stance,
 )
 
 
@@ -24,18 +20,6 @@ class Server:
         self._context = context
         self._sealer = sealer
         self._awaiting_seal: dict[bytes, Fetch] = {}
-
-    def on_old_query(self, peer: bytes, query: Query) -> None:
-        chain = self._context.chain
-        self._context.send(
-            peer, Reply(query.height, query.poll, Stance.FINAL, chain.hashes(query.height, 1)[0])
-        )
-        if query.height < chain.tip:
-            self.report(peer, query.height)
-
-    def report(self, peer: bytes, first: int) -> None:
-        chain = self._context.chain
-        self._context.send(peer, Finals(first, tuple(chain.hashes(first, MAX_RUN)), chain.tip))
 
     def on_fetch(self, peer: bytes, fetch: Fetch, candidates: Candidates) -> None:
         context, chain = self._context, self._context.chain
@@ -57,7 +41,7 @@ class Server:
             context.send(peer, Blocks(run))
         else:
             self._sealer.want(run[-1].height)
-            if (anchor := chain.anchor(run[-1].height)) is None:
+            if (anchor := self._sealer.anchor_for_peer(run[-1].height)) is None:
                 self._awaiting_seal[peer] = fetch
             else:
                 context.send(peer, Blocks(run, anchor))

@@ -1,17 +1,19 @@
 """How the blocks of one height reach a validator: checked as they come, relayed, or fetched when named."""
 
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
-from snowray.protocol.blocks.candidates import Candidates
+from snowray.protocol.blocks.candidates import MAX_CANDIDATES, Candidates
 from snowray.protocol.blocks.fetching import Fetcher
 from snowray.protocol.blocks.turns import is_relayed, relay_ancestors, relay_children
 from snowray.protocol.chain.digests import Hashed
 from snowray.protocol.context import Context
+from snowray.protocol.host import UNJUDGED, Inquiry, Judged
 from snowray.protocol.pool.pool import Pool
-from snowray.protocol.wire.messages import Fetch, Missing, Notice, Proposal, encode
+from snowray.protocol.wire.messages import Missing, Notice, Proposal, encode
 
 _GUESSES = 2
 """How often to try anyone at all for a relayed block, before its proposer is made to upload another copy."""
+_AWAITED = "is waiting for a verdict from this node's validity function"
 
 
 class Supply:
@@ -20,33 +22,77 @@ class Supply:
         self.fetcher = Fetcher(context)
         self.notices: dict[bytes, tuple[bytes, int]] = {}
         """Each proposer's relayed block, and when we heard of it."""
+        self.needed: Collection[bytes | None] = ()
+        """The candidates that must not give way to others. The rule keeps this up to date."""
         self._context = context
         self._pool = pool
         self._height = height
         self._pushed: set[bytes] = set()
         self._to_relay: set[bytes] = set()
+        self._inquiries: set[bytes] = set()
 
     def is_valid(self, hashed: Hashed, *, final: bool = False) -> bool:
-        """A block that is known to be final is taken whatever our application says of it."""
-        block, chain = hashed.block, self._context.chain
-        if not chain.is_next(hashed) or (block.pruned_ids and not final):
+        """Every check but the application's. Only a block that is known to be final may be pruned."""
+        chain, candidates = self._context.chain, self.candidates
+        if hashed.block.pruned_ids and not final:
             return False
-        # What is in the pool has passed both checks.
-        places = self._pool.places_of_unknown(hashed.ids)
-        context, ids = self._context, [hashed.ids[place] for place in places]
-        if not chain.final_among(ids):
-            if final or not (refusals := context.refusals([block.transactions[place] for place in places])):
-                return True
-            context.tell_refused(context.links.everyone(), ids, refusals)
-        self.candidates.refuse(hashed.hash)
-        return False
+        problem = chain.problem(hashed)
+        if problem is None and chain.final_among(self._unknown(hashed)[0]):
+            # Other problems may lie in the signature, which the hash does not cover.
+            problem = "it has a transaction that is already final"
+            candidates.refuse(hashed.hash)
+        if problem is not None:
+            candidates.object_to(hashed.hash, f"fails a check on this node: {problem}")
+        return problem is None
 
-    def offer(self, hashed: Hashed, needed: Container[bytes | None]) -> None:
+    def _unknown(self, hashed: Hashed) -> tuple[list[bytes], Sequence[int]]:
+        """The ids and places of its transactions that are not in the pool. The rest have passed."""
+        places = self._pool.places_of_unknown(hashed.ids)
+        return [hashed.ids[place] for place in places], places
+
+    def offer(self, hashed: Hashed) -> None:
         known = hashed.hash in self.candidates.blocks or hashed.hash in self.candidates.refused
         if not known and self.is_valid(hashed):
-            self.candidates.add(hashed, needed)
+            self.candidates.add(hashed, self.needed)
+            self._inquire(hashed)
 
-    def on_proposal(self, now: int, peer: bytes, proposal: Proposal, needed: Container[bytes | None]) -> None:
+    def adopt(self, hashed: Hashed) -> None:
+        """Take a block that needs no check: our own, or one from our disk."""
+        self.candidates.add(hashed, self.needed)
+        self.candidates.accept(hashed.hash)
+
+    def _inquire(self, hashed: Hashed) -> None:
+        ids, places = self._unknown(hashed) if self._context.judging else ([], ())
+        if not ids:
+            self.candidates.accept(hashed.hash)
+        elif hashed.hash not in self._inquiries and len(self._inquiries) < MAX_CANDIDATES:
+            self._inquiries.add(hashed.hash)
+            if hashed.hash not in self.candidates.objections:
+                self.candidates.object_to(hashed.hash, _AWAITED)
+            transactions = [hashed.block.transactions[place] for place in places]
+            self._context.post.inquiries.append(Inquiry(ids, transactions, hashed.hash))
+
+    def on_judged(self, block: bytes, event: Judged) -> None:
+        """A verdict from an earlier height names no candidate, and so changes nothing."""
+        if block not in self._inquiries:
+            return
+        self._inquiries.remove(block)
+        if not event.refusals:
+            self.candidates.accept(block)
+        elif block not in self.candidates.accepted:
+            place = min(event.refusals, key=lambda place: event.refusals[place] == UNJUDGED)
+            id, reason = event.inquiry.ids[place].hex()[:12], event.refusals[place]
+            refusal = f"is refused by this node's validity function, for transaction {id}: {reason}"
+            self.candidates.object_to(block, _AWAITED if reason == UNJUDGED else refusal)
+            self._context.tell_refused(self._context.links.everyone(), event)
+
+    def inquire_again(self) -> None:
+        """The application may have failed for a while, and a block may be proposed only once."""
+        for block, hashed in self.candidates.blocks.items():
+            if block not in self.candidates.accepted:
+                self._inquire(hashed)
+
+    def on_proposal(self, now: int, peer: bytes, proposal: Proposal) -> None:
         """Each peer may push one block of each proposer. A twin that matters will be named, and fetched."""
         context, proposer = self._context, proposal.block.proposer
         if proposer not in context.chain.committee.stakes or (peer != proposer and not proposal.relay):
@@ -58,7 +104,7 @@ class Supply:
         if proposal.relay and proposer in self.notices and self.notices[proposer][0] == hashed.hash:
             context.gauge.note_relay(min(now - self.notices[proposer][1], context.slot))
         if hashed.hash not in self.candidates.blocks:
-            self.offer(hashed, needed)
+            self.offer(hashed)
             if proposal.relay:
                 self._to_relay.add(hashed.hash)
 
@@ -107,8 +153,3 @@ class Supply:
             if self.fetcher.tries(block) < _GUESSES:
                 peers = [peer for peer in peers if peer != noticed[0]] or context.links.members()
         return self.fetcher.source(now, block, peers, grace, pushers)
-
-    def fetch(self, now: int, block: bytes, proposers: Iterable[bytes], grace: int) -> None:
-        peer = self.source(now, block, self.candidates.namers(block), proposers, grace)
-        if peer is not None:
-            self._context.send(peer, Fetch(self._height, block, self._height))

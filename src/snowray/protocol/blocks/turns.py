@@ -1,9 +1,10 @@
 """Whose turn it is to propose, and the tree down which a large block travels."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.context import Context
+from snowray.protocol.timers import Timer
 
 _FAN_OUT = 10
 _DIRECT_BYTES = 1024 * 1024
@@ -15,17 +16,19 @@ class Turns:
     """The proposers whose turns have come at one height, counted from when we first knew of work.
 
     A block ahead of its turn waits. Otherwise a liar could propose first at every height, and keep all other
-    transactions out. Those from whom no vote can come are skipped at once.
+    transactions out. Those that cannot propose are skipped at once.
     """
 
-    def __init__(self, context: Context, height: int, now: int, *, voting: bool) -> None:
+    def __init__(self, context: Context, height: int, now: int, can_propose: Callable[[bytes], bool]) -> None:
         self.opened: dict[bytes, None] = {}
         self.current = b""
         """The last of them that could propose when its turn came."""
+        self.timed_out = False
+        """Whether a turn has passed that its proposer could have used."""
         self._context = context
         self._order = context.chain.committee.proposers(height)
         self._count = len(context.chain.committee.keys)
-        self._voting = voting
+        self._can_propose = can_propose
         self._open_next(now)
 
     def _open_next(self, now: int) -> None:
@@ -33,7 +36,7 @@ class Turns:
         while len(self.opened) < self._count:
             member = self._order[len(self.opened)]
             self.opened[member] = None
-            if can_propose(self._context, member, self._voting):
+            if self._can_propose(member):
                 self.current = member
                 return
 
@@ -42,30 +45,19 @@ class Turns:
         if proposer == self.current:
             self._extra = self._context.relay_wait
 
-    def advance(self, now: int) -> bool:
-        """Returns whether a turn has ended."""
+    def advance(self, now: int) -> None:
+        """End each turn that has had its time."""
+        while len(self.opened) < self._count and not self._lasts(now):
+            self.timed_out |= self._can_propose(self.current)
+            self._open_next(now)
+
+    def _lasts(self, now: int) -> bool:
         context = self._context
-        if len(self.opened) == self._count:
-            return False
-        if can_propose(context, self.current, self._voting) and (
-            not context.is_due(now, self._since + min(context.gauge.turn, context.slot) + self._extra)
-            or context.is_arriving(now, [self.current], self._since)
-        ):
-            return False
-        self._open_next(now)
-        context.wake = 0
-        return True
-
-
-def can_propose(context: Context, member: bytes, voting: bool) -> bool:
-    return voting if member == context.me else member not in context.links.silent
-
-
-def first_proposer(context: Context, height: int, *, voting: bool) -> bytes | None:
-    committee = context.chain.committee
-    order = committee.proposers(height)
-    members = (order[rank] for rank in range(len(committee.keys)))
-    return next((member for member in members if can_propose(context, member, voting)), None)
+        ends = self._since + min(context.gauge.turn, context.slot) + self._extra
+        return self._can_propose(self.current) and (
+            context.timers.wait(Timer.TURN, now, ends)
+            or context.awaits_arrival(now, [self.current], self._since)
+        )
 
 
 def is_relayed(committee: Committee, size: int) -> bool:

@@ -3,14 +3,13 @@
 from bisect import bisect_left
 from collections.abc import Collection, Sequence
 
+from snowray.protocol.agreement.rules import RULES
 from snowray.protocol.chain import merkle
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.digests import Hashed, proposal_text
 from snowray.protocol.chain.signing import Crypto, change_problem, is_sealed
 from snowray.protocol.storage import Final, Save, Storage
 from snowray.protocol.wire.messages import (
-    MAX_BLOCK_BYTES,
-    MAX_BLOCK_TRANSACTIONS,
     NO_HASH,
     Anchor,
     Block,
@@ -44,14 +43,17 @@ class Chain:
         self.previous = self._stored_set(len(self._changes) - 1) if handing_over else None
         """The set that the last final block replaced, if it replaced one."""
         self.history = merkle.History(self.tip, self._subtrees)
-        self.is_old = genesis.terms.legacy and (self.tip == 0 or self.block(self.tip).place is not None)
+        last = self.block(self.tip) if self.tip else None
+        self.tip_time = (last and last.time) or 0
+        """The time of the last final block, or 0 if it has none."""
+        self.is_old = genesis.terms.legacy and (last is None or last.place is not None)
         """Whether every block so far is of version 1, so that the next may be too."""
         self._old_seals: dict[int, Seal] = {}
         self._last_header: Header | None = None
 
     def _stored_set(self, number: int) -> Committee:
         change = self.block(self._changes[number - 1]).change if number else None
-        return self._genesis if change is None else Committee(self._genesis.terms, number, change.members)
+        return self._genesis if change is None else self._genesis.after(change)
 
     def saving(self) -> Save:
         if self.unsaved is None:
@@ -85,55 +87,66 @@ class Chain:
     def set_number(self, height: int) -> int:
         return bisect_left(self._changes, height)
 
-    def is_next(self, hashed: Hashed) -> bool:
-        """Every check of a block for the next height but two: the application's, and transactions that are
-        already final. The checks that cost least come first."""
-        block, ids = hashed.block, hashed.ids
-        return (
-            (block.height, block.parent) == (self.tip + 1, self.tip_hash)
-            and block.proposer in self.committee.stakes
-            and payload_bytes(block) <= MAX_BLOCK_BYTES
-            and len(ids) <= MAX_BLOCK_TRANSACTIONS
-            and not (block.pruned_ids and (block.transactions or len(block.pruned_ids) % 32))
-            and self._crypto.verify(block.proposer, block.signature, proposal_text(hashed))
-            and len(set(ids)) == len(ids)
-            and (self._is_next_new(block) if block.place is None else self._is_next_old(block))
-        )
+    def problem(self, hashed: Hashed) -> str | None:
+        """Why this cannot be the next block, or None. The checks that cost least come first.
 
-    def _is_next_old(self, block: Block) -> bool:
+        It leaves out the application's verdict, the clock, and transactions that are already final.
+        """
+        block, ids, terms = hashed.block, hashed.ids, self.committee.terms
+        if (block.height, block.parent) != (self.tip + 1, self.tip_hash):
+            return "its parent is not this node's last final block"
+        if block.proposer not in self.committee.stakes:
+            return "its proposer is not in the set"
+        if sum(map(len, block.transactions)) > terms.block_bytes or len(ids) > terms.block_transactions:
+            return "it is over the limits of a block"
+        if block.pruned_ids and (block.transactions or len(block.pruned_ids) % 32):
+            return "it is pruned only in part"
+        if (block.time is not None) != RULES[terms.rule].timed:
+            return f"it is not a block of {terms.rule}"
+        if block.time is not None and block.time <= self.tip_time:
+            return "its time is not after its parent's"
+        if not self._crypto.verify(block.proposer, block.signature, proposal_text(hashed)):
+            return "its proposer's signature is false"
+        if len(set(ids)) != len(ids):
+            return "it has a transaction twice"
+        return self._new_problem(block) if block.place is None else self._old_problem(block)
+
+    def _old_problem(self, block: Block) -> str | None:
         """Its hash leaves out all that version 1 did not have, so each of those has one allowed value."""
-        return (
+        allowed = (
             self.is_old
             and self.committee.places[block.proposer] == block.place
             and (block.history, block.change, block.handover) == (NO_HASH, None, ())
         )
+        return None if allowed else "it is of version 1, where no such block can stand"
 
-    def _is_next_new(self, block: Block) -> bool:
+    def _new_problem(self, block: Block) -> str | None:
         verify = self._crypto.verify
         if block.history != self.history.root:
-            return False
-        if block.change is not None and change_problem(self.committee, block.change, verify):
-            return False
+            return "its history is not this node's"
+        if block.change is not None and (problem := change_problem(self.committee, block.change, verify)):
+            return problem
         if self.previous is None:
-            return not block.handover
-        return is_sealed(self.previous, self._handover(self.previous, block), verify)
+            return "it has a seal, though the set has not changed" if block.handover else None
+        sealed = is_sealed(self.previous, self._handover(self.previous, block), verify)
+        return None if sealed else "it lacks the old set's seal"
 
     def _handover(self, previous: Committee, block: Block) -> Seal:
         return Seal(previous.number, self.tip, self.tip_hash, block.handover)
 
     def append(self, hashed: Hashed) -> None:
-        """Make a block final that `is_next`."""
+        """Make a block final that has no `problem`."""
         block = hashed.block
         if self.previous is not None:
             self.keep_seal(self._handover(self.previous, block))
         self.saving().final.append(Final(hashed, self.history.append(hashed.hash)))
         self._unsaved_ids.update(hashed.ids)
         self.tip, self.tip_hash, self.previous = block.height, hashed.hash, None
-        self.is_old = block.place is not None
+        self.is_old, self.tip_time = block.place is not None, block.time or 0
         if block.change is not None:
             self._changes.append(block.height)
             self.previous = self.committee
-            self.committee = Committee(self.previous.terms, len(self._changes), block.change.members)
+            self.committee = self.previous.after(block.change)
 
     def seal(self, set_number: int) -> Seal | None:
         """The seal on the highest block of this set that has one."""
@@ -161,7 +174,10 @@ class Chain:
 
     def anchor(self, height: int) -> Anchor | None:
         """What proves this final block to anyone who knows its set."""
-        seal = self.seal(self.set_number(height))
+        return self.anchor_by(self.seal(self.set_number(height)), height)
+
+    def anchor_by(self, seal: Seal | None, height: int) -> Anchor | None:
+        """The way from a final block to a seal of its own set."""
         if seal is None or seal.height < height:
             return None
         if seal.height == height:

@@ -1,39 +1,22 @@
 """One validator set of a chain: its stakes, its thresholds, and the orders in which its members lead."""
 
-import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from fractions import Fraction
 from hashlib import sha512
 from itertools import accumulate
 
-from snowray.finality.async_certificate import certify_async
 from snowray.finality.stakes import lying_weight
-from snowray.protocol.wire.messages import Member
+from snowray.protocol.agreement.rules import RULES
+from snowray.protocol.chain.terms import Terms
+from snowray.protocol.wire.messages import Change, Member
 
 RandomBits = Callable[[int], int]
 """Returns that many fresh, secret, uniform bits."""
 
 CENSUS_LIMIT = 128
-"""The largest set for which a new chain takes only censuses, unless it is told to sample."""
+"""The largest set for which a new chain counts everyone's vote, unless it is told to sample."""
 _ORDERS_KEPT = 4
-
-
-@dataclass(frozen=True)
-class Terms:
-    """What a genesis fixes for the life of a chain."""
-
-    chain: bytes
-    max_faulty: float
-    bits: float
-    sampling: bool
-    """Whether polls may be samples, and holds may vouch by their age."""
-    slot: int
-    """The length of a slot, in microseconds."""
-    legacy: bool = False
-    """Whether the chain was founded at version 1, so that it may begin with blocks of that version."""
 
 
 def random_below(limit: int, random_bits: RandomBits) -> int:
@@ -62,11 +45,15 @@ class Committee:
             raise ValueError("a committee's members need distinct keys and positive stakes")
         self._running_totals = list(accumulate(self.stakes.values()))
         self.total = self._running_totals[-1]
-        self.certificate = certify_async(len(members), terms.max_faulty, terms.bits)
+        self.certificate = RULES[terms.rule].certify(len(members), terms)
+        self.thresholds = RULES[terms.rule].thresholds(self.total, terms)
         self.faulty_stake = lying_weight(self.total, terms.max_faulty)
-        self.finalize_stake = math.floor(self.total * (Fraction(1, 2) + Fraction(repr(terms.max_faulty))))
-        """The most stake that is not strictly more than ½ + max-faulty."""
         self._orders: dict[int, ProposerOrder] = {}
+
+    def after(self, change: Change) -> "Committee":
+        """The set that a checked change puts in force. This is the set that it replaces, or the genesis."""
+        terms = self.terms if change.terms is None else self.terms.replaced_by(change.terms)
+        return Committee(terms, change.replaces + 1, change.members)
 
     def stake(self, keys: Iterable[bytes]) -> int:
         """Of distinct keys. One that is not a member's has none."""
@@ -76,13 +63,20 @@ class Committee:
         """Whether this is strictly more than max-faulty of the stake."""
         return stake > self.faulty_stake
 
+    def can_move(self, stake: int) -> bool:
+        """Whether validators with this much stake can make a block final with no help from the rest."""
+        return stake > self.thresholds.moving
+
     def sample(self, draws: int, random_bits: RandomBits) -> dict[bytes, int]:
         """Draws by stake, with replacement: how many each validator stands for."""
         keys, totals, total = self.keys, self._running_totals, self.total
         return Counter([keys[bisect_right(totals, random_below(total, random_bits))] for _ in range(draws)])
 
-    def guide(self, height: int, slot: int) -> bytes:
-        return self.keys[bisect_right(self._running_totals, self.ticket(b"guide", height, slot) % self.total)]
+    def drawn(self, purpose: bytes, height: int, number: int) -> bytes:
+        """A member, drawn by stake, whom every validator works out alike."""
+        return self.keys[
+            bisect_right(self._running_totals, self.ticket(purpose, height, number) % self.total)
+        ]
 
     def proposers(self, height: int) -> "ProposerOrder":
         if height not in self._orders:

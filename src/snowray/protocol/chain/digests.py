@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from snowray.protocol.chain import merkle
-from snowray.protocol.wire.messages import NO_HASH, Block, Change, Header, Member, Signature
+from snowray.protocol.wire.messages import NO_HASH, Block, Change, Header, Member, SetTerms, Signature
 
-_OLD_BLOCK, _BLOCK = b"snowray block 1\0", b"snowray block 2\0"
+_OLD_BLOCK, _BLOCK, _TIMED_BLOCK = b"snowray block 1\0", b"snowray block 2\0", b"snowray block 3\0"
 
 
 class Hashed(NamedTuple):
@@ -38,14 +38,20 @@ def details_digest(member: Member) -> bytes:
     ).digest()
 
 
-def seats_digest(seats: Iterable[tuple[bytes, int, bytes]]) -> bytes:
-    """Of a set, from each member's key, stake and details' digest."""
-    parts = (key + _sized(Member.of(key, stake).stake_bytes) + details for key, stake, details in seats)
-    return sha256(b"snowray set 2\0" + b"".join(parts)).digest()
+def seats_digest(seats: Iterable[tuple[bytes, int, bytes]], terms: SetTerms | None = None) -> bytes:
+    """Of a set, from each member's key, stake and details' digest, and the terms that its change states."""
+    parts = b"".join(
+        key + _sized(Member.of(key, stake).stake_bytes) + details for key, stake, details in seats
+    )
+    if terms is None:
+        return sha256(b"snowray set 2\0" + parts).digest()
+    rule, *numbers = astuple(terms)
+    stated = _sized(rule.encode()) + b"".join(int(number).to_bytes(8) for number in numbers)
+    return sha256(b"snowray set 3\0" + stated + parts).digest()
 
 
-def set_digest(members: Iterable[Member]) -> bytes:
-    return seats_digest((member.key, member.stake, details_digest(member)) for member in members)
+def set_digest(members: Iterable[Member], terms: SetTerms | None = None) -> bytes:
+    return seats_digest(((member.key, member.stake, details_digest(member)) for member in members), terms)
 
 
 def _witnesses_digest(approvals: Sequence[Signature], handover: Sequence[Signature]) -> bytes:
@@ -56,7 +62,9 @@ def _witnesses_digest(approvals: Sequence[Signature], handover: Sequence[Signatu
 def header_hash(chain: bytes, header: Header) -> bytes:
     place = header.height.to_bytes(8) + header.parent + header.proposer + header.history
     contents = header.count.to_bytes(8) + header.root + header.next_set + header.witnesses
-    return sha256(_BLOCK + chain + place + contents).digest()
+    if header.time is None:
+        return sha256(_BLOCK + chain + place + contents).digest()
+    return sha256(_TIMED_BLOCK + chain + place + contents + header.time.to_bytes(8)).digest()
 
 
 def old_block_hash(chain: bytes, height: int, parent: bytes, place: int, ids: Sequence[bytes]) -> bytes:
@@ -78,8 +86,9 @@ def hash_block(chain: bytes, block: Block) -> Hashed:
         block.history,
         len(ids),
         merkle.root(ids),
-        NO_HASH if change is None else set_digest(change.members),
+        NO_HASH if change is None else set_digest(change.members, change.terms),
         _witnesses_digest(() if change is None else change.approvals, block.handover),
+        block.time,
     )
     return Hashed(block, header_hash(chain, header), ids, header)
 
@@ -94,11 +103,17 @@ def proposal_text(hashed: Hashed) -> bytes:
     return (_OLD_BLOCK if hashed.header is None else _BLOCK) + hashed.hash
 
 
+def place_text(label: bytes, chain: bytes, set_number: int, height: int) -> bytes:
+    """How a signed text about one height begins. The label names its kind and version."""
+    return b"snowray " + label + b"\0" + chain + set_number.to_bytes(8) + height.to_bytes(8)
+
+
 def final_text(chain: bytes, set_number: int, height: int, block: bytes) -> bytes:
     """What a validator signs for a block that it has as final."""
-    return b"snowray final 2\0" + chain + set_number.to_bytes(8) + height.to_bytes(8) + block
+    return place_text(b"final 2", chain, set_number, height) + block
 
 
 def change_text(change: Change) -> bytes:
     """What a validator signs to approve a change."""
-    return b"snowray change 2\0" + change.chain + change.replaces.to_bytes(8) + set_digest(change.members)
+    digest = set_digest(change.members, change.terms)
+    return b"snowray change 2\0" + change.chain + change.replaces.to_bytes(8) + digest

@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from snowray.protocol.chain import merkle
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.digests import Hashed, change_text, final_text, hash_block, header_hash
+from snowray.protocol.chain.terms import terms_problem
 from snowray.protocol.wire.messages import MAX_CHANGE_BYTES, Anchor, Block, Change, Seal, Signature, encode
 
 Verify = Callable[[bytes, bytes, bytes], bool]
@@ -47,12 +48,17 @@ def signed_stake(committee: Committee, signatures: Sequence[Signature], text: by
     return committee.stake(signers) if all(verify(one.key, one.value, text) for one in signatures) else 0
 
 
-def is_sealed(committee: Committee, seal: Seal, verify: Verify) -> bool:
-    """Whether an honest member of this set must have the seal's block as final."""
+def sealed_stake(committee: Committee, seal: Seal, verify: Verify) -> int:
+    """The stake of this set that has signed. Past max-faulty, an honest member has the block as final."""
     text = final_text(committee.terms.chain, committee.number, seal.height, seal.block)
-    return seal.set_number == committee.number and committee.includes_honest(
-        signed_stake(committee, seal.signatures, text, verify)
+    return (
+        signed_stake(committee, seal.signatures, text, verify) if seal.set_number == committee.number else 0
     )
+
+
+def is_sealed(committee: Committee, seal: Seal, verify: Verify) -> bool:
+    """Whether it has all the signatures that this set's rule asks of a proof."""
+    return sealed_stake(committee, seal, verify) > committee.thresholds.proof
 
 
 def is_anchored(chain: bytes, anchor: Anchor, height: int, block: bytes) -> bool:
@@ -77,9 +83,14 @@ def change_problem(committee: Committee, change: Change, verify: Verify) -> str 
         return "two members of the new set have the same key"
     if not all(member.stake_bytes[:1].strip(b"\0") for member in change.members):
         return "a member of the new set has no stake, or one written with a leading zero"
+    if change.terms is None and committee.terms.stated:
+        return "the change does not state the new set's terms. Propose it again with this release"
+    if change.terms is not None and (problem := terms_problem(change.terms)):
+        return problem
     stake = signed_stake(committee, change.approvals, change_text(change), verify)
     if change.approvals and not stake:
         return "a signature of the change is false, repeated, or not from the set in force"
-    if 3 * stake <= 2 * committee.total:
-        return f"the change is signed by {stake:,} of {committee.total:,} in stake, and needs more than 2/3"
+    if stake <= committee.thresholds.approval:
+        signed = f"{stake:,} of {committee.total:,} in stake"
+        return f"the change is signed by {signed}, and needs more than {committee.thresholds.approval_share}"
     return None

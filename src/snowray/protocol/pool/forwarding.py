@@ -1,16 +1,16 @@
 """How what is pending reaches proposers: it goes to the one whose turn is next, and to no peer twice."""
 
+from collections import Counter
 from collections.abc import Mapping
 from hashlib import sha256
 
-from snowray.protocol.agreement.ray_async.decision import Decision
-from snowray.protocol.blocks.turns import first_proposer
+from snowray.protocol.blocks.slate import Slate
 from snowray.protocol.chain.committee import random_below
 from snowray.protocol.chain.digests import change_text, transaction_ids
 from snowray.protocol.chain.signing import change_problem
 from snowray.protocol.context import Context
-from snowray.protocol.host import UNJUDGED, Refusal, Submit, SubmitChange
-from snowray.protocol.pool.pool import POOL_BYTES, Pool, block_sized
+from snowray.protocol.host import Inquiry, Judged, Refusal, Submit, SubmitChange
+from snowray.protocol.pool.pool import POOL_BYTES, Pool, block_sized, room_for
 from snowray.protocol.wire.messages import (
     MAX_BLOCK_TRANSACTIONS,
     MAX_RUN,
@@ -34,17 +34,13 @@ class Forwarder:
         self._oldest: list[bytes] = []
         self._wanted: set[bytes] = set()
         """What we have asked for in this slot, so that two who offer it do not both send it."""
+        self._unjudged: set[bytes] = set()
+        self._unjudged_room: Counter[bytes] = Counter()
+        """For each peer, the room that its transactions take while they wait for the application."""
 
     def submit(self, event: Submit) -> Refusal | None:
         known = {id: data for id, data in event.transactions.items() if id in self._pool}
         new = self._not_final({id: data for id, data in event.transactions.items() if id not in known})
-        if refusals := self._context.refusals(list(new.values())):
-            place = min(refusals, key=lambda place: (refusals[place] == UNJUDGED, place))
-            if refusals[place] == UNJUDGED:
-                return Refusal(
-                    event, "the application had no time to judge this request. Try again", full=True
-                )
-            return Refusal(event, f"transaction {list(new)[place].hex()} is refused: {refusals[place]}")
         if not self._pool.add_own(known | new if known else new):
             return Refusal(event, "the pool is full, and took none of this request. Try again", full=True)
         self._last_round = ()
@@ -66,13 +62,32 @@ class Forwarder:
         return {id: data for id, data in transactions.items() if id not in final} if final else transactions
 
     def on_transactions(self, peer: bytes, message: Transactions) -> None:
-        """A guest may reach no proposer but us, so we pass its transactions on as our own clients'."""
+        """What a slow application has no room for is dropped. The peer keeps it, and offers it again."""
         pairs = zip(transaction_ids(message.transactions), message.transactions, strict=True)
-        new: Mapping[bytes, bytes] = self._not_final({id: data for id, data in pairs if id not in self._pool})
-        if refusals := self._context.refusals(list(new.values())):
-            if peer in self._context.links:
-                self._context.tell_refused([peer], list(new), refusals)
-            new = {id: data for place, (id, data) in enumerate(new.items()) if place not in refusals}
+        new = self._not_final({id: data for id, data in pairs if id not in self._pool})
+        if not self._context.judging:
+            self._take(peer, new)
+            return
+        new = {id: data for id, data in new.items() if id not in self._unjudged}
+        rooms, room = self._unjudged_room, room_for(new)
+        if new and rooms[peer] + room <= POOL_BYTES // 2 and rooms.total() + room <= 2 * POOL_BYTES:
+            rooms[peer] += room
+            self._unjudged.update(new)
+            self._context.post.inquiries.append(Inquiry(list(new), list(new.values()), peer=peer))
+
+    def on_judged(self, event: Judged) -> None:
+        inquiry, refusals = event.inquiry, event.refusals
+        asked = dict(zip(inquiry.ids, inquiry.transactions, strict=True))
+        self._unjudged.difference_update(asked)
+        self._unjudged_room -= Counter({inquiry.peer: room_for(asked)})
+        if inquiry.peer in self._context.links:
+            self._context.tell_refused([inquiry.peer], event)
+        places = enumerate(asked.items())
+        new = {id: data for place, (id, data) in places if place not in refusals and id not in self._pool}
+        self._take(inquiry.peer, self._not_final(new))
+
+    def _take(self, peer: bytes, new: Mapping[bytes, bytes]) -> None:
+        """A guest may reach no proposer but us, so we pass its transactions on as our own clients'."""
         if peer in self._context.links.guests and self._pool.add_own(new, POOL_BYTES // 2):
             self._last_round = ()
         else:
@@ -83,7 +98,9 @@ class Forwarder:
             self._change_sent_to.add(peer)
 
     def on_offer(self, peer: bytes, offer: Offer) -> None:
-        lacking = [id for id in offer.ids if id not in self._pool and id not in self._wanted]
+        lacking = [
+            id for id in offer.ids if not (id in self._pool or id in self._wanted or id in self._unjudged)
+        ]
         final = self._context.chain.final_among(lacking)
         has_change = self._pool.change is not None
         if ids := [id for id in lacking if id not in final and not (has_change and id == self._change_id)]:
@@ -101,38 +118,30 @@ class Forwarder:
         for part in block_sized(transactions, MAX_TRANSACTION_BYTES):
             self._context.send(peer, Transactions(part))
 
-    def _targets(self, decision: Decision) -> list[bytes]:
-        """The awaited proposer or, once this height has a block, the first of the next."""
-        context = self._context
-        if decision.ballot.block is None and decision.turns is not None:
-            proposer: bytes | None = decision.turns.current
-            if not decision.voting and decision.turns.current not in context.links:
-                # Its turns have run out on a member that it has no link to, and any other will do.
-                proposer = first_proposer(context, decision.height, voting=False)
-        else:
-            proposer = first_proposer(context, decision.height + 1, voting=decision.voting)
+    def _targets(self, slate: Slate) -> list[bytes]:
+        context, proposer = self._context, slate.next_proposer()
         if proposer is not None and proposer in context.links:
             return [proposer]
         # A follower may be linked to other followers alone.
-        return [] if decision.voting else list(context.links.guests)
+        return [] if slate.voting else list(context.links.guests)
 
-    def advance(self, decision: Decision) -> None:
-        pool, block = self._pool, decision.ballot.block
+    def advance(self, slate: Slate) -> None:
+        pool, block = self._pool, slate.backed
         if not pool.has_own and pool.change is None:
             return
-        targets = self._targets(decision)
-        if self._last_round == (decision.height, block, targets):
+        targets = self._targets(slate)
+        if self._last_round == (slate.height, block, targets):
             return
-        self._last_round = (decision.height, block, targets)
+        self._last_round = (slate.height, block, targets)
         if targets and self._proposed[0] != block:
-            self._proposed = (block, frozenset(decision.candidates.blocks[block].ids if block else ()))
+            self._proposed = (block, frozenset(slate.candidates.blocks[block].ids if block else ()))
         for peer in targets:
             self._send(peer, pool.unoffered(peer, self._proposed[1]))
             if pool.change is not None and block is None and peer not in self._change_sent_to:
                 self._change_sent_to.add(peer)
                 self._context.send(peer, pool.change)
 
-    def repair(self, decision: Decision) -> None:
+    def repair(self, slate: Slate) -> None:
         """Once a slot: offer the ids of what has waited a whole one, in case it was lost or dropped."""
         self._wanted.clear()
         oldest = self._pool.next_ids(MAX_RUN - 1) + ([self._change_id] if self._pool.change else [])
@@ -140,4 +149,4 @@ class Forwarder:
         if stale and (members := self._context.links.members() or list(self._context.links.guests)):
             # The awaited proposer may be a liar, or gone for good.
             anyone = members[random_below(len(members), self._context.random_bits)]
-            self._context.multicast(list(dict.fromkeys([*self._targets(decision), anyone])), Offer(stale))
+            self._context.multicast(list(dict.fromkeys([*self._targets(slate), anyone])), Offer(stale))

@@ -12,13 +12,15 @@ ENTRY_BYTES = 256
 """What a transaction takes of the room besides its own bytes."""
 
 
-def block_sized(transactions: Iterable[bytes], limit: int = MAX_BLOCK_BYTES) -> Iterator[tuple[bytes, ...]]:
-    """The transactions in order, cut into parts that each fit a block, and `limit` bytes."""
+def block_sized(
+    transactions: Iterable[bytes], limit: int = MAX_BLOCK_BYTES, count: int = MAX_BLOCK_TRANSACTIONS
+) -> Iterator[tuple[bytes, ...]]:
+    """The transactions in order, cut into parts of at most `limit` bytes and `count` transactions."""
     part: list[bytes] = []
     size = 0
     for transaction in transactions:
         size += len(transaction)
-        if size > limit or len(part) == MAX_BLOCK_TRANSACTIONS:
+        if size > limit or len(part) == count:
             yield tuple(part)
             part, size = [], len(transaction)
         part.append(transaction)
@@ -26,7 +28,7 @@ def block_sized(transactions: Iterable[bytes], limit: int = MAX_BLOCK_BYTES) -> 
         yield tuple(part)
 
 
-def _room_for(transactions: Mapping[bytes, bytes]) -> int:
+def room_for(transactions: Mapping[bytes, bytes]) -> int:
     return sum(map(len, transactions.values())) + ENTRY_BYTES * len(transactions)
 
 
@@ -77,7 +79,7 @@ class Pool:
             transactions = {
                 id: data for id, data in transactions.items() if id not in known or known[id].peer is not None
             }
-        size = _room_for(transactions)
+        size = room_for(transactions)
         if self._own_size + size > room:
             return not transactions
         # A peer that sent one of these first may have sent it to us alone.
@@ -93,7 +95,7 @@ class Pool:
         """Take new transactions from a peer. It keeps them too, so any can be dropped."""
         if not transactions:
             return
-        size = _room_for(transactions)
+        size = room_for(transactions)
         self._peers_size += size
         self._fill(self._peers.setdefault(peer, _Queue(peer)), transactions, size)
         while self._peers_size > 2 * POOL_BYTES:
@@ -131,8 +133,10 @@ class Pool:
             sources = cycle(islice(sources, left))
             yield from map(next, sources)
 
-    def next_block(self) -> tuple[bytes, ...]:
-        return next(block_sized(data for _, data in self._in_turn()), ())
+    def next_block(
+        self, limit: int = MAX_BLOCK_BYTES, count: int = MAX_BLOCK_TRANSACTIONS
+    ) -> tuple[bytes, ...]:
+        return next(block_sized((data for _, data in self._in_turn()), limit, count), ())
 
     def next_ids(self, count: int) -> list[bytes]:
         return [id for id, _ in islice(self._in_turn(), count)]

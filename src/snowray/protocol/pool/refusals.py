@@ -22,13 +22,11 @@ class Refusals:
         committee, silent = self._context.chain.committee, self._context.links.silent
         if peer not in committee.stakes:
             return
-        absent = self._context.links.silent_stake
+        linked = committee.total - self._context.links.silent_stake
         for id in filter(self._pool.__contains__, message.ids):
             refusers = self._refusers.setdefault(id, set())
             refusers.add(peer)
-            if (
-                absent + committee.stake(refusers - silent)
-            ) / committee.total >= committee.certificate.progress_limit:
+            if not committee.can_move(linked - committee.stake(refusers - silent)):
                 self._pool.remove([id])
                 del self._refusers[id]
 

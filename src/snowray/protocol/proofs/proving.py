@@ -103,7 +103,7 @@ class Prover:
         stakes = committee.stakes
         chosen, stake = [], 0
         for one in sorted(seal.signatures, key=lambda one: (-stakes[one.key], one.key)):
-            if not committee.includes_honest(stake):
+            if stake <= committee.thresholds.proof:
                 chosen.append(Signed(one.key.hex(), one.value.hex()))
                 stake += stakes[one.key]
         return tuple(chosen)
@@ -113,4 +113,4 @@ class Prover:
 
     def _read_committee(self, number: int) -> Committee:
         change = self._storage.block(self._storage.changes()[number - 1]).change if number else None
-        return self._genesis if change is None else Committee(self._genesis.terms, number, change.members)
+        return self._genesis if change is None else self._genesis.after(change)

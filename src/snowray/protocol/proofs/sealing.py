@@ -3,7 +3,8 @@
 from snowray.protocol.chain.committee import Committee, random_below
 from snowray.protocol.chain.digests import final_text
 from snowray.protocol.context import Context
-from snowray.protocol.wire.messages import Seal, SealRequest, Signature
+from snowray.protocol.timers import Timer
+from snowray.protocol.wire.messages import Anchor, Seal, SealRequest, Signature
 
 _MOST_GATHERINGS = 16
 _MOST_TRIES = 12
@@ -26,6 +27,8 @@ class Sealer:
         self.sealed = False
         """Whether a seal has been completed since the machine last said so."""
         self._context = context
+        self._partial: Seal | None = None
+        """The last seal that more than max-faulty signed. Peers catch up by it, though it may be no proof."""
         self._gatherings: dict[int, _Gathering] = {}
         self._early: dict[bytes, int] = {}
         """Each peer's request for a height that we do not have final yet."""
@@ -42,7 +45,11 @@ class Sealer:
             del self._gatherings[next(iter(self._gatherings))]
         self._gatherings[target] = _Gathering(committee, target, chain.hashes(target, 1)[0])
         self.on_seal(self._own(target))
-        self._context.wake = 0
+
+    def anchor_for_peer(self, height: int) -> Anchor | None:
+        chain, partial = self._context.chain, self._partial
+        is_ours = partial is not None and partial.set_number == chain.set_number(height)
+        return chain.anchor(height) or (chain.anchor_by(partial, height) if is_ours else None)
 
     def _own(self, height: int) -> Seal:
         """Only ever for a block that we have as final."""
@@ -72,13 +79,15 @@ class Sealer:
             if not self._context.crypto.verify(signature.key, signature.value, gathering.text):
                 return
             gathering.signatures[signature.key] = signature
-            gathering.stake += committee.stakes[signature.key]
-            if committee.includes_honest(gathering.stake):
+            before, gathering.stake = gathering.stake, gathering.stake + committee.stakes[signature.key]
+            is_proof = gathering.stake > committee.thresholds.proof
+            if is_proof or committee.includes_honest(gathering.stake) != committee.includes_honest(before):
                 signatures = tuple(gathering.signatures.values())
-                self._context.chain.keep_seal(Seal(committee.number, seal.height, seal.block, signatures))
-                del self._gatherings[seal.height]
-                self.sealed = True
-                return
+                self._partial, self.sealed = Seal(committee.number, seal.height, seal.block, signatures), True
+                if is_proof:
+                    self._context.chain.keep_seal(self._partial)
+                    del self._gatherings[seal.height]
+                    return
 
     def forget(self, peer: bytes) -> None:
         self._early.pop(peer, None)
@@ -91,10 +100,10 @@ class Sealer:
             if height <= chain.tip:
                 self.on_request(peer, SealRequest(self._early.pop(peer)))
         for height, gathering in list(self._gatherings.items()):
-            if context.is_due(now, gathering.due):
+            if not context.timers.wait(Timer.SEAL, now, gathering.due):
                 if gathering.tries >= _MOST_TRIES or chain.anchor(height) is not None:
                     del self._gatherings[height]
-                    context.wake = 0
+                    context.timers.set(Timer.AGAIN, now)
                 else:
                     self._ask(now, gathering)
 
@@ -105,11 +114,11 @@ class Sealer:
         if not gathering.tries and peers:
             start, stake, chosen = random_below(len(peers), context.random_bits), gathering.stake, []
             for peer in peers[start:] + peers[:start]:
-                if peer in committee.stakes and 2 * stake <= 3 * committee.faulty_stake:
+                if peer in committee.stakes and 2 * stake <= 3 * committee.thresholds.proof:
                     chosen.append(peer)
                     stake += committee.stakes[peer]
-            peers = chosen if committee.includes_honest(stake) else peers
+            peers = chosen if stake > committee.thresholds.proof else peers
         context.multicast(peers, SealRequest(gathering.height))
         gathering.due = now + min(context.gauge.patience << gathering.tries, context.slot)
         gathering.tries += 1
-        context.is_due(now, gathering.due)
+        context.timers.set(Timer.SEAL, gathering.due)

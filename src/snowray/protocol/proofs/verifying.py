@@ -118,11 +118,11 @@ def _check_seal(committee: Committee, block: Pin, signed: Signeds) -> None:
     if is_sealed(committee, Seal(committee.number, block.height, _raw(block.hash), signatures), verify):
         return
     stake = committee.stake({one.key for one in signatures})
-    if committee.includes_honest(stake):
+    if stake > committee.thresholds.proof:
         raise ProofError(
             f"a signature on block {block.height} is false, repeated or not from set {committee.number}"
         )
     raise ProofError(
         f"block {block.height} is signed by {stake:,} of the {committee.total:,} in stake of set "
-        f"{committee.number}, and needs more than {committee.faulty_stake:,}"
+        f"{committee.number}, and needs more than {committee.thresholds.proof:,}"
     )

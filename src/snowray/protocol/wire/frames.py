@@ -17,16 +17,8 @@ from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from snowray.protocol.wire.messages import (
-    MAX_MESSAGE_BYTES,
-    VERSION,
-    Lane,
-    Message,
-    PeerError,
-    decode,
-    encode,
-    lane,
-)
+from snowray.protocol.wire.codec import Lane, Message, decode, lane
+from snowray.protocol.wire.messages import MAX_MESSAGE_BYTES, VERSION, PeerError, encode
 
 _HEADER = struct.Struct(">BBH")
 HEADER_BYTES = _HEADER.size

@@ -10,6 +10,10 @@ class Links:
         self._me = me
         self.following: dict[bytes, None] = {}
         """Linked peers that have said that they cast no votes."""
+        self.quiet: set[bytes] = set()
+        """Linked members that let a turn pass without a word. Their turns are skipped until they speak."""
+        self.arrivals: dict[bytes, int] = {}
+        """When each peer last sent part of a block that is not whole yet."""
         self._weigh(committee, linked)
 
     def _weigh(self, committee: Committee, linked: Iterable[bytes]) -> None:
@@ -23,6 +27,7 @@ class Links:
         self.silent_stake = committee.stake(self.silent)
 
     def change_set(self, committee: Committee) -> None:
+        self.quiet.clear()
         self._weigh(committee, self.everyone())
 
     def __contains__(self, peer: bytes) -> bool:
@@ -40,12 +45,17 @@ class Links:
         if peer not in self._committee.stakes:
             self.guests[peer] = None
         self._down.discard(peer)
-        self.note_role(peer, following=False)
+        self._reset(peer)
 
     def down(self, peer: bytes) -> None:
         if peer in self._committee.stakes:
             self._down.add(peer)
         self.guests.pop(peer, None)
+        self._reset(peer)
+
+    def _reset(self, peer: bytes) -> None:
+        self.arrivals.pop(peer, None)
+        self.quiet.discard(peer)
         self.note_role(peer, following=False)
 
     def note_role(self, peer: bytes, *, following: bool) -> None:

@@ -1,7 +1,9 @@
-"""What validators say to each other, and its limits. A message is one MessagePack array, led by its tag."""
+"""What validators say to each other under any rule, and its limits.
 
-from enum import IntEnum
-from typing import Annotated
+A message is one MessagePack array, led by its tag. Each rule has messages of its own, in its folder.
+"""
+
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
@@ -70,6 +72,24 @@ class Signature(Record, frozen=True):
 Signatures = Annotated[tuple[Signature, ...], Meta(max_length=MAX_VALIDATORS)]
 
 
+RuleName = Literal["ray-async", "ray-bft"]
+
+
+class SetTerms(Record, frozen=True):
+    """The terms of a new set, as a change states them. `terms.Terms` says what each means."""
+
+    rule: RuleName
+    faulty_numerator: Count
+    faulty_denominator: Height
+    """Max-faulty is this fraction, in its lowest terms."""
+    centibits: Count
+    """Bits, times 100."""
+    sampling: bool
+    slot_ms: Count
+    block_bytes: Count
+    block_transactions: Count
+
+
 class Change(Record, frozen=True, tag=1):
     """A whole new set, approved by the one that it replaces.
 
@@ -80,6 +100,8 @@ class Change(Record, frozen=True, tag=1):
     replaces: Count
     members: Annotated[tuple[Member, ...], Meta(min_length=1, max_length=MAX_VALIDATORS)]
     approvals: Signatures
+    terms: SetTerms | None = None
+    """None keeps those of the genesis. It is allowed only while `Terms.stated` is false."""
 
 
 class Block(Record, frozen=True):
@@ -97,10 +119,12 @@ class Block(Record, frozen=True):
     """Only in a block of version 1, whose hash has the proposer's place in the genesis and no history."""
     pruned_ids: Annotated[bytes, Meta(max_length=32 * MAX_BLOCK_TRANSACTIONS)] = b""
     """The joined ids of the transactions, which stand in for them after pruning."""
+    time: Count | None = None
+    """Milliseconds since 1970, always after its parent's. A block of `ray-async` has none."""
 
 
 class Header(Record, frozen=True):
-    """All that the hash of a block of version 2 is made from, besides the chain's id."""
+    """All that the hash of a block is made from, besides the chain's id."""
 
     height: Height
     parent: Hash
@@ -113,40 +137,7 @@ class Header(Record, frozen=True):
     """The digest of the set that takes over at the next height, or `NO_HASH`."""
     witnesses: Hash
     """The digest of the change's approvals and of the handover."""
-
-
-class Stance(IntEnum):
-    LEANING = 1
-    HOLDING = 2
-    DOUBTING = 3
-    FINAL = 4
-
-
-class Query(Record, frozen=True, tag=2):
-    """Asks for an answer, now and whenever it changes. `block` is the asker's own, as a hint to fetch it."""
-
-    height: Height
-    poll: Token
-    block: Hash | None = None
-
-
-class Reply(Record, frozen=True, tag=3):
-    """An answer. Only a hold has a number and an age, in microseconds."""
-
-    height: Height
-    poll: Token
-    stance: Stance
-    block: Hash
-    hold: Token | None = None
-    age: Count = 0
-
-
-class Advice(Record, frozen=True, tag=4):
-    """The block that a slot's guide tells leaners to turn to."""
-
-    height: Height
-    slot: Count
-    block: Hash
+    time: Count | None = None
 
 
 class Proposal(Record, frozen=True, tag=5):
@@ -176,7 +167,7 @@ class Fetch(Record, frozen=True, tag=7):
 
 
 class Seal(Record, frozen=True, tag=8):
-    """Signatures that a block is final. Those of more than max-faulty of its set prove that it is."""
+    """Signatures that a block is final. `Thresholds.proof` says how many prove that it is."""
 
     set_number: Count
     height: Height
@@ -242,7 +233,7 @@ class Want(Record, frozen=True, tag=16):
 
 
 class Nudge(Record, frozen=True, tag=17):
-    """A recovering validator needs this height decided, even with an empty block."""
+    """The sender needs this height decided, even with an empty block."""
 
     height: Height
 
@@ -264,11 +255,8 @@ class Refused(Record, frozen=True, tag=20):
     ids: Hashes
 
 
-Message = (
+SharedMessage = (
     Change
-    | Query
-    | Reply
-    | Advice
     | Proposal
     | Notice
     | Fetch
@@ -287,36 +275,24 @@ Message = (
     | Refused
 )
 
-
-class Lane(IntEnum):
-    """A link keeps the order within a lane, and never makes a lane wait behind a later one."""
-
-    VOTES = 0
-    BLOCKS = 1
-    POOL = 2
+_encode = msgspec.msgpack.Encoder().encode
+_GROWN = frozenset([Change, Block, Header])
+"""Their last field is unknown to releases that run only `ray-async`, which refuse an array that has it."""
+_NESTING = _GROWN | {Proposal, Blocks, Anchor}
 
 
-_LANES: dict[type, Lane] = {
-    Proposal: Lane.BLOCKS,
-    Blocks: Lane.BLOCKS,
-    Seal: Lane.BLOCKS,
-    Change: Lane.POOL,
-    Transactions: Lane.POOL,
-    # An offer stays behind the transactions that it names, or a slow link would be asked for them again.
-    Offer: Lane.POOL,
-    Want: Lane.POOL,
-    Refused: Lane.POOL,
-}
-_decoder: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(Message)
-encode = msgspec.msgpack.Encoder().encode
+def _trimmed(value: object) -> object:
+    if not isinstance(value, Record) or type(value) not in _NESTING:
+        return value
+    fields = [*map(_trimmed, msgspec.structs.astuple(value))]
+    if type(value) is Blocks:
+        fields[0] = [*map(_trimmed, value.blocks)]
+    elif type(value) in _GROWN and fields[-1] is None:
+        fields.pop()
+    tag = value.__struct_config__.tag
+    return fields if tag is None else [tag, *fields]
 
 
-def lane(message: Message) -> Lane:
-    return _LANES.get(type(message), Lane.VOTES)
-
-
-def decode(data: bytes | bytearray | memoryview) -> Message:
-    try:
-        return _decoder.decode(data)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise PeerError(f"a malformed message: {error}") from None
+def encode(value: object) -> bytes:
+    """A field that came with `ray-bft` is left out when it is None, so older releases read the rest."""
+    return _encode(_trimmed(value) if type(value) in _NESTING else value)

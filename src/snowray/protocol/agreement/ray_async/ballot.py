@@ -14,14 +14,14 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from snowray.finality.async_certificate import EARLY_HOLD_THRESHOLD, HOLD_SHARE, LET_GO_SHARE
-from snowray.finality.draws import MAX_RUN_DRAWS, MAX_SAMPLES, draws_needed
+from snowray.finality.draws import MAX_RUN_DRAWS, MAX_SAMPLES
+from snowray.protocol.agreement.ray_async.messages import Reply, Stance
+from snowray.protocol.agreement.ray_async.rule import finalize_stake
+from snowray.protocol.agreement.sampling import is_older, least_shortfall
 from snowray.protocol.chain.committee import Committee, RandomBits, random_token
-from snowray.protocol.wire.messages import Reply, Stance
 
 LEANING, HOLDING, DOUBTING, FINAL = Stance.LEANING, Stance.HOLDING, Stance.DOUBTING, Stance.FINAL
 
-TICK = 1000
-"""The coarsest tick that an honest validator's clock may have, in microseconds."""
 EARLY_SAMPLES = 2
 """The first samples of a height, within which the hold test has its easier level."""
 POLLS_KEPT = 64
@@ -83,7 +83,7 @@ class Ballot:
         self.samples = 0
         self.bars = (
             Bar(HOLD_SHARE, 3 * committee.total // 4),
-            Bar(committee.certificate.finalize_share, committee.finalize_stake),
+            Bar(committee.certificate.finalize_share, finalize_stake(committee.total, committee.terms)),
             Bar(LET_GO_SHARE, committee.total // 2),
         )
         self._committee = committee
@@ -175,8 +175,7 @@ class Ballot:
         heard = self._holds_heard.get(peer)
         if heard is not None and heard[0] == reply.hold and heard[1] <= poll.number:
             return True
-        # The age may read a tick long, and our wait a tick short. Their clock may run 1.1 times as fast.
-        return self._committee.terms.sampling and 10 * (reply.age - TICK) >= 11 * (now - poll.drawn_at + TICK)
+        return self._committee.terms.sampling and is_older(reply.age, now - poll.drawn_at)
 
     def _hear_for(self, poll: Poll, peer: bytes, vouches: bool) -> None:
         named = self._count(NAMING, poll, peer)
@@ -228,18 +227,12 @@ class Ballot:
         return self._short[test] <= 0
 
     def _least_shortfall(self, test: int, since: int) -> int:
-        """Over every run of consecutive samples: the draws that it needs, less those that count."""
-        samples = [poll for poll in self._polls.values() if poll.sample is not None and poll.number >= since]
-        least = MAX_RUN_DRAWS
-        for start in range(len(samples)):
-            draws = counted = 0
-            for poll in samples[start:]:
-                draws, counted = draws + poll.size, counted + poll.tallies[test].weight
-                if draws > MAX_RUN_DRAWS:
-                    break
-                needed = draws_needed(draws, self.bars[test].share, self.threshold(test, poll.sample))
-                least = min(least, needed - counted)
-        return least
+        samples = [
+            (poll.size, poll.tallies[test].weight, self.threshold(test, poll.sample))
+            for poll in self._polls.values()
+            if poll.sample is not None and poll.number >= since
+        ]
+        return least_shortfall(samples, self.bars[test].share)
 
     def threshold(self, test: int, sample: int | None) -> float:
         """−ln of the level, for a run that ends with this sample."""

@@ -2,10 +2,14 @@
 
 from collections.abc import Container, Mapping
 
+from snowray.protocol.agreement.ray_async.messages import Advice
 from snowray.protocol.agreement.ray_async.pacing import Survey
-from snowray.protocol.chain.committee import random_below
+from snowray.protocol.chain.committee import Committee, random_below
 from snowray.protocol.context import Context
-from snowray.protocol.wire.messages import Advice
+
+
+def guide_of(committee: Committee, height: int, slot: int) -> bytes:
+    return committee.drawn(b"guide", height, slot)
 
 
 def most_named(named: Mapping[bytes, int], checked: Container[bytes]) -> bytes | None:
@@ -27,7 +31,7 @@ class Guidance:
         slot = self._context.slot_at(now)
         if advice.slot in self._advice or not slot <= advice.slot <= slot + 1:
             return False
-        if peer != self._context.chain.committee.guide(self._height, advice.slot):
+        if peer != guide_of(self._context.chain.committee, self._height, advice.slot):
             return False
         self._advice = {kept: block for kept, block in self._advice.items() if slot <= kept <= slot + 1}
         self._advice[advice.slot] = advice.block
@@ -38,7 +42,9 @@ class Guidance:
 
     def is_ours_to_give(self, now: int) -> bool:
         context, slot = self._context, self._context.slot_at(now)
-        return slot not in self._advice and context.chain.committee.guide(self._height, slot) == context.me
+        return (
+            slot not in self._advice and guide_of(context.chain.committee, self._height, slot) == context.me
+        )
 
     def give(self, now: int, census: Survey, checked: Container[bytes]) -> None:
         """A random one of the blocks named by more than a quarter, else the most named."""

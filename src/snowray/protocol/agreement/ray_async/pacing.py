@@ -10,19 +10,17 @@ from snowray.protocol.agreement.ray_async.ballot import (
     FINAL,
     HOLDING,
     NAMING,
-    TICK,
     VOUCHING,
     Ballot,
     Poll,
 )
+from snowray.protocol.agreement.ray_async.messages import Query, Reply
 from snowray.protocol.context import Context
 from snowray.protocol.host import PollRecord
-from snowray.protocol.wire.messages import Query, Reply
+from snowray.protocol.timers import Timer
 
 _RIPE = 0.75
 """The part of the expected margin that must be seen to hold before a poll that vouches by age is drawn."""
-_MOMENT = 0.12
-"""Of a round trip. A hold that we have just heard of is a tenth of one too young to vouch by its age."""
 _MOST_DOUBLINGS = 10
 
 
@@ -99,7 +97,7 @@ class Pacer:
             return False
         patience = min(context.gauge.patience << min(self._retries, _MOST_DOUBLINGS), context.slot // 3)
         quiet = min(survey.changed_at + patience // 2, survey.poll.drawn_at + 2 * patience)
-        return context.is_due(now, max(survey.poll.drawn_at + patience, quiet))
+        return not context.timers.wait(Timer.POLL, now, max(survey.poll.drawn_at + patience, quiet))
 
     def next_poll(self, now: int, *, stuck: bool) -> Survey | None:
         """Draw one if it is due. A stuck height gets censuses, and leaves retries to the slots."""
@@ -128,8 +126,8 @@ class Pacer:
             if survey.finalizing and (survey.heard < survey.reachable or self._retries or stuck):
                 return False
             by_age = self._context.chain.committee.terms.sampling
-            self._ripe_at = now + (int(_MOMENT * self._context.gauge.round_trip) + 3 * TICK if by_age else 0)
-        return self._context.is_due(now, self._ripe_at)
+            self._ripe_at = now + (self._context.gauge.moment if by_age else 0)
+        return not self._context.timers.wait(Timer.POLL, now, self._ripe_at)
 
     def draw(self, now: int, *, finalizing: bool, census: bool = False) -> Survey:
         context, ballot, committee = self._context, self._ballot, self._context.chain.committee
@@ -162,8 +160,6 @@ class LateReplies:
 
     def __init__(self, context: Context) -> None:
         self.surveys: dict[bytes, Survey] = {}
-        self.records: list[PollRecord] = []
-        self.last: PollRecord | None = None
         self._context = context
 
     def add(self, survey: Survey) -> None:
@@ -173,14 +169,14 @@ class LateReplies:
         gauge = self._context.gauge
         while self.surveys:
             survey = next(iter(self.surveys.values()))
-            if not self._context.is_due(now, survey.poll.drawn_at + min(gauge.patience, self._context.slot)):
+            due = survey.poll.drawn_at + min(gauge.patience, self._context.slot)
+            if self._context.timers.wait(Timer.LATE_REPLIES, now, due):
                 return
             del self.surveys[survey.poll.id]
             if survey.round_trip is not None:
                 gauge.note_round_trip(survey.round_trip)
             if record := survey.record():
-                self.last = record
-                self.records.append(record)
+                self._context.post.record(record)
                 if record.census:
                     gauge.estimator.observe(1 - record.agree / record.size)
                 else:
