@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from snowray.design.wan.run import wan
     from snowray.errors import InputError
     from snowray.finality.async_certificate import AsyncCertificate
+    from snowray.finality.bft_certificate import BftCertificate
     from snowray.finality.bounds import error_bound, estimator_bias, estimator_variance, printed_error_bound
     from snowray.finality.certificate import Certificate, NoCertificateError, certify
     from snowray.finality.estimator import Estimator
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Adversary",
     "AsyncCertificate",
+    "BftCertificate",
     "Certificate",
     "Estimator",
     "InputError",
@@ -63,6 +65,7 @@ __all__ = [
 _HOMES = {
     "errors": ["InputError"],
     "finality.async_certificate": ["AsyncCertificate"],
+    "finality.bft_certificate": ["BftCertificate"],
     "finality.bounds": ["error_bound", "estimator_bias", "estimator_variance", "printed_error_bound"],
     "finality.certificate": ["Certificate", "NoCertificateError", "certify"],
     "finality.estimator": ["Estimator"],

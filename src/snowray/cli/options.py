@@ -57,14 +57,17 @@ class Shared:
     ] = None
     max_faulty: Annotated[
         Share,
-        Parameter(help="The share of stake that may lie, crash or be late, as 0.2 or 1/3. Default: 0.2."),
+        Parameter(
+            help="The share of stake that may lie, crash or be late, as 0.2 or 1/3. "
+            "Default: 0.2, or 1/3 in the model bft."
+        ),
     ] = None
     bits: Annotated[float, Parameter(help="A decision forks with probability at most 2^-BITS.")] = (
         parameters.DEFAULT_BITS
     )
     model: Annotated[
-        Literal["timely", "any-delay", "async"],
-        Parameter(help="The timing that safety may assume. async is for certify and wan."),
+        Literal["timely", "any-delay", "async", "bft"],
+        Parameter(help="The timing that safety may assume. async and bft are for certify."),
     ] = "timely"
     horizon: Annotated[int, Parameter(help="The rounds of one decision that the certificate covers.")] = (
         parameters.DEFAULT_HORIZON

@@ -32,10 +32,10 @@ def check_flags(function: str, flags: Flags, known: Collection[str]) -> None:
 
 
 def check_model(command: str, model: object) -> None:
-    if model == "async":
+    if model in ("async", "bft"):
         raise InputError(
-            f"{command} plays rules in rounds, and the model async has none. Use snowray wan to simulate "
-            "ray-async on a timed network, or snowray certify --model async for its bound"
+            f"{command} plays rules in rounds, and the model {model} has none. Use snowray wan to simulate "
+            f"ray-{model} on a timed network, or snowray certify --model {model} for its bound"
         )
     if model not in get_args(Model):
         raise InputError(f"the model must be timely or any-delay, not {model!r}")

@@ -16,6 +16,7 @@ import numpy as np
 
 from snowray.errors import InputError
 from snowray.finality.async_certificate import AsyncCertificate, certify_async
+from snowray.finality.bft_certificate import A_THIRD, BftCertificate, certify_bft
 from snowray.finality.binomial import log_tail_above
 from snowray.finality.draws import MAX_SAMPLES
 from snowray.finality.evidence import expected_rounds
@@ -38,6 +39,13 @@ Model = Literal["timely", "any-delay"]
 
 _GRID = 1000
 _ROUNDS_AT_HALF_FAULTY = 12
+
+
+class _Default(float):
+    """A default that is the released 0.2 in a signature, and can be told from a 0.2 that a caller gave."""
+
+
+_NOT_GIVEN = _Default(DEFAULT_MAX_FAULTY)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +96,7 @@ class Certifier:
         horizon: int = DEFAULT_HORIZON,
     ) -> None:
         if model not in get_args(Model):
-            raise InputError(f"the model must be timely, any-delay or async, not {model!r}")
+            raise InputError(f"the model must be timely, any-delay, async or bft, not {model!r}")
         shares = as_shares(stakes)
         self._validators = len(shares)
         nearest = check_share("max-faulty", max_faulty, below=1)
@@ -175,6 +183,13 @@ def _first(candidates: range, holds: Callable[[int], bool]) -> int | None:
     return candidates[tried]
 
 
+def refuse_sampling(model: str, sampling: bool) -> None:
+    if sampling:
+        raise InputError(
+            f"sampling is for the models bft and async. In the model {model}, ray always samples"
+        )
+
+
 def is_quick(certificate: Certificate) -> bool:
     """Forecast to finalize in 3 rounds with no dissent, and in 12 with half of max-faulty dissenting."""
     strained = certificate.forecast(certificate.max_faulty / 2)
@@ -201,18 +216,32 @@ def certify(
     max_faulty: float | Fraction = ...,
     bits: float = ...,
     model: Literal["async"],
+    sampling: bool = ...,
 ) -> AsyncCertificate: ...
+
+
+@overload
+def certify(
+    stakes: Stakes,
+    k: None = None,
+    *,
+    max_faulty: float | Fraction = ...,
+    bits: float = ...,
+    model: Literal["bft"],
+    sampling: bool = ...,
+) -> BftCertificate: ...
 
 
 def certify(
     stakes: Stakes,
     k: int | None = None,
     *,
-    max_faulty: float | Fraction = DEFAULT_MAX_FAULTY,
+    max_faulty: float | Fraction = _NOT_GIVEN,
     bits: float = DEFAULT_BITS,
-    model: Model | Literal["async"] = "timely",
+    model: Model | Literal["async", "bft"] = "timely",
     horizon: int = DEFAULT_HORIZON,
-) -> Certificate | AsyncCertificate:
+    sampling: bool = False,
+) -> Certificate | AsyncCertificate | BftCertificate:
     """Certify k draws a poll on these stakes, or raise `NoCertificateError`.
 
     Without k, take the least that is forecast to finalize in 3 rounds with no dissent and in 12 with half
@@ -223,20 +252,30 @@ def certify(
     >>> certificate.tipping_point, round(certificate.threshold, 2)
     (0.556, 110.19)
 
-    The model `async` certifies `ray-async`, which sizes its own polls. It takes no `k` and no `horizon`.
+    The models `async` and `bft` certify `ray-async` and `ray-bft`, which size their own samples. They take no
+    `k` and no `horizon`. In `bft`, `max_faulty` defaults to exactly 1/3, and no fork is possible without
+    `sampling`. The certificate of `async` is the same with or without it.
 
-    >>> certify(1000, model="async").k
-    341
+    >>> certify(1000, model="async").k, certify(1000, model="bft", sampling=True).k
+    (341, 300)
     """
-    if model == "async":
+    if model == "async" or model == "bft":
         if k is not None:
-            raise InputError("k does not apply to the model async: ray-async chooses the size of each poll")
+            raise InputError(
+                f"k does not apply to the model {model}: ray-{model} chooses the size of each poll"
+            )
         if horizon != DEFAULT_HORIZON:
             raise InputError(
-                "horizon does not apply to the model async: ray-async has no rounds, "
+                f"horizon does not apply to the model {model}: ray-{model} has no rounds, "
                 f"and makes at most {MAX_SAMPLES:,} samples for one height"
             )
-        return certify_async(len(as_shares(stakes)), max_faulty, bits)
+        validators = len(as_shares(stakes))
+        if model == "async":
+            return certify_async(validators, max_faulty, bits)
+        return certify_bft(
+            validators, A_THIRD if max_faulty is _NOT_GIVEN else max_faulty, bits, sampling=sampling
+        )
+    refuse_sampling(model, sampling)
     certifier = Certifier(stakes, max_faulty=max_faulty, bits=bits, model=model, horizon=horizon)
     if k is None:
         certificate = (

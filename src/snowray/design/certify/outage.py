@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from snowray.finality.async_certificate import AsyncCertificate
+from snowray.design.certify.no_rounds import Promise
 from snowray.finality.certificate import Certificate, Certifier
 from snowray.finality.evidence import waiting_point
 from snowray.finality.parameters import BETA_MIN, MAX_K
@@ -89,23 +89,30 @@ def survival(options: RuleOptions, loss: Loss, certificate: Certificate | None) 
     )
 
 
-def async_survival(certificate: AsyncCertificate, loss: Loss) -> Survival:
-    """`ray-async` sizes its own polls, so `least_k` is about the draws that it needs during the outage."""
+def survival_without_rounds(promise: Promise, loss: Loss) -> Survival:
+    """These rules size their own samples, so `least_k` is about the draws needed during the outage."""
+    certificate, limit = promise.certificate, promise.limit
     moves, draws = certificate.moves(loss.offline), certificate.draws_to_finalize(loss.offline)
-    limit = percent_down(certificate.progress_limit, 6)
     if moves:
-        how = f"with about {draws:,} draws" if draws else "by asking every validator"
+        how = ", by asking every validator" if certificate.model == "async" else ""
+        if draws and promise.sampling:
+            how = f", with about {draws:,} draws"
         message = (
-            f"The chain keeps finalizing through {_named(loss)}, {how}. Liars can add to the outage by "
+            f"The chain keeps finalizing through {_named(loss)}{how}. Liars can add to the outage by "
             f"staying silent, and together they must stay under {limit}."
         )
     else:
         message = f"The chain would not move through {_named(loss)}: it needs less than {limit} offline. "
-        if loss.offline < 0.25:
-            message += f"Lower --max-faulty to under {percent_down(0.5 - loss.offline)}."
-        else:
-            message += "No parameters change that, since a block is held only on more than 75% of the stake."
+        message += _cure(certificate.model, loss.offline)
     return Survival(outage=loss.name, offline=loss.offline, survives=moves, least_k=draws, message=message)
+
+
+def _cure(model: str, offline: float) -> str:
+    if model == "async" and offline >= 0.25:
+        return "No parameters change that, since a block is held only on more than 75% of the stake."
+    if offline >= 0.5:
+        return "No parameters change that, since a quorum has more than half of the stake."
+    return f"Lower --max-faulty to under {percent_down((0.5 - offline) * (2 if model == 'bft' else 1))}."
 
 
 def _liars_meanwhile(options: RuleOptions, loss: Loss) -> str:

@@ -3,13 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from snowray.design.certify import async_report, report
-from snowray.design.certify.outage import Loss, Survival, async_survival, offline_share, survival, worst_loss
+from snowray.design.certify import async_report, bft_report, no_rounds, report
+from snowray.design.certify.outage import (
+    Loss,
+    Survival,
+    offline_share,
+    survival,
+    survival_without_rounds,
+    worst_loss,
+)
 from snowray.design.certify.report import Fields
 from snowray.design.flags import Flags, rule_options
-from snowray.finality.certificate import NoCertificateError, certify
+from snowray.finality.bft_certificate import A_THIRD
+from snowray.finality.certificate import NoCertificateError, certify, refuse_sampling
 from snowray.finality.rules.base import RuleOptions
+from snowray.finality.stakes import exact_share, lying_weight
 from snowray.inputs.validator_set import ValidatorSet
+from snowray.protocol.chain.committee import CENSUS_LIMIT
 from snowray.render.content import Report, Severity, Verdict
 from snowray.render.numbers import percent_up
 
@@ -24,13 +34,19 @@ class Certification:
     """There is a certificate, and the chain survives the outage if one was named."""
 
 
-def certification(validators: ValidatorSet, survive: Sequence[str], flags: Flags) -> Certification:
-    rounds_free = flags.get("model") == "async"
+def certification(
+    validators: ValidatorSet, survive: Sequence[str], flags: Flags, *, sampling: bool = False
+) -> Certification:
+    model = flags.get("model", RuleOptions.model)
+    rounds_free = model in ("async", "bft")
+    if model == "bft":
+        flags = {"max_faulty": A_THIRD, **flags}
     options = rule_options(validators, {**flags, "model": "timely"} if rounds_free else flags)
     loss = worst_loss(validators, list(survive)) if survive else None
     notes = [*validators.notes, *_stake_notes(validators, options, rounds_free), *_ignored(options)]
     if rounds_free:
-        return _without_rounds(options, offline_share(validators), loss, notes)
+        return _without_rounds(model, sampling, validators, options, loss, notes)
+    refuse_sampling(model, sampling)
     return _with_rounds(options, loss, notes)
 
 
@@ -51,21 +67,33 @@ def _with_rounds(options: RuleOptions, loss: Loss | None, notes: list[str]) -> C
 
 
 def _without_rounds(
-    options: RuleOptions, offline: float, loss: Loss | None, notes: list[str]
+    model: str, sampling: bool, found: ValidatorSet, options: RuleOptions, loss: Loss | None, notes: list[str]
 ) -> Certification:
-    if options.max_faulty >= 0.5:
-        return _concluded(*async_report.describe_refusal(notes), None)
-    # `certify` refuses a k or a horizon in this model, and says why.
+    faulty, also = options.max_faulty, [loss.offline] if loss else []
+    if faulty >= 0.5:
+        return _concluded(*no_rounds.describe_refusal(model, notes), None)
+    # `certify` refuses a k or a horizon in these models, and says why.
     certificate = certify(  # type: ignore[call-overload]
         options.stakes,
         options.k,
-        max_faulty=options.max_faulty,
+        max_faulty=faulty,
         bits=options.bits,
-        model="async",
+        model=model,
         horizon=options.horizon,
+        sampling=sampling,
     )
-    said = async_report.describe(certificate, options.stakes, offline, notes, [loss.offline] if loss else [])
-    return _concluded(*said, async_survival(certificate, loss) if loss else None)
+    if model == "bft":
+        limit = (1 - exact_share(faulty)) / 2
+        promise = no_rounds.Promise(certificate, faulty, limit, sampling, offline_share(found))
+        said = bft_report.describe(certificate, promise, found, notes, also)
+    else:
+        # A larger ray-async chain samples unasked, as `init` founds it.
+        sampling |= certificate.validators > CENSUS_LIMIT
+        promise = no_rounds.Promise(
+            certificate, faulty, certificate.progress_limit, sampling, offline_share(found)
+        )
+        said = async_report.describe(certificate, promise, options.stakes, notes, also)
+    return _concluded(*said, survival_without_rounds(promise, loss) if loss else None)
 
 
 def _concluded(summary: Report, fields: Fields, judged: Survival | None) -> Certification:
@@ -87,7 +115,8 @@ def _stake_notes(found: ValidatorSet, options: RuleOptions, rounds_free: bool) -
         notes.append(
             f"{percent_up(inactive / sum(stakes))} of stake is inactive. Count it as dissent{faulty}."
         )
-    if (largest := max(stakes) / sum(stakes)) > float(options.max_faulty):
+    if max(stakes) > lying_weight(sum(stakes), options.max_faulty):
+        largest = max(stakes) / sum(stakes)
         notes.append(
             f"The largest validator has {percent_up(largest)} of stake, more than max-faulty. "
             f"The certificate does not hold if it {'lies' if rounds_free else 'fails'}."
