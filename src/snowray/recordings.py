@@ -52,8 +52,8 @@ def replay(
 
     `validators` is anything that `read_validators` takes. The other keywords are the flags of
     `snowray replay`, with the same defaults: k, max_faulty, bits, model, horizon, eta, alpha_preference,
-    alpha_confidence, beta, subnet, stake_column, id_column and owner_column. `watcher` is how the command
-    follows a stream, and is not part of the public API.
+    alpha_confidence, beta, subnet, validator_list, stake_column, id_column and owner_column. `watcher` is how
+    the command follows a stream, and is not part of the public API.
 
     Raises `InputError` for a bad file or value. Polls whose k has no certificate still give their estimate,
     and the result's `least_k` is then the least k that has one.

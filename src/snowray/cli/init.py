@@ -6,6 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from snowray.cli.options import OK, Json, Subnet, show
+from snowray.cli.validators import DEFAULT_VALIDATOR_FLAGS, ValidatorFlags
 from snowray.errors import InputError
 from snowray.finality.parameters import DEFAULT_BITS, DEFAULT_MAX_FAULTY
 
@@ -49,6 +50,7 @@ def init(
         Path | None, Parameter(help="Several hosts: make only the genesis, from this folder of NAME.pem.")
     ] = None,
     json: Json = False,
+    reading: ValidatorFlags = DEFAULT_VALIDATOR_FLAGS,
 ) -> int:
     """Make a validator network: its genesis, and each node's config and key.
 
@@ -67,7 +69,7 @@ def init(
         return OK
     if nodes is not None and (validators is not None or certificates is not None):
         raise InputError("give --nodes or a list of validators, not both")
-    stakes = None if validators is None else _read_stakes(validators, subnet)
+    stakes = None if validators is None else _read_stakes(validators, subnet, reading)
     if certificates is not None:
         charter = founding.found_shared(directory, certificates, stakes, choices)
     else:
@@ -77,10 +79,9 @@ def init(
     return OK
 
 
-def _read_stakes(source: str, subnet: str | None) -> dict[str, int]:
-    from snowray.inputs.validators import read_validators
+def _read_stakes(source: str, subnet: str | None, reading: ValidatorFlags) -> dict[str, int]:
     from snowray.node.founding import equal_stakes, named_stakes
 
-    found = read_validators(source, subnet)
+    found = reading.read(source, subnet)
     count = found.stakes
     return equal_stakes(count) if isinstance(count, int) else named_stakes(found)

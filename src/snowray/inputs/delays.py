@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 from snowray.errors import InputError
@@ -44,6 +45,8 @@ class Delays:
     figures: dict[tuple[int, int], float] = field(default_factory=dict)
     """Those given, in milliseconds, by the places in `names` of their source and destination."""
     notes: list[str] = field(default_factory=list)
+    may_be_misspelled: bool = False
+    """A row has no column and a column no row, so one region may stand under two names."""
 
 
 class _Cell(NamedTuple):
@@ -87,15 +90,12 @@ def _has_pairs(headings: list[str]) -> bool:
     return all(names.intersection(column.names) for column in (_FROM, _TO))
 
 
-def _names_column(headings: list[str], rows: list[list[str]]) -> int:
-    """The column with a heading such as Region, or else the first that is not empty."""
-    named = (place for place, heading in enumerate(headings) if plain_name(heading) in _REGION.names)
-    filled = (
-        place
-        for place in range(len(headings))
-        if any("".join(row[place : place + 1]).strip() for row in rows)
-    )
-    return next(named, next(filled, 0))
+def _names_column(headings: list[str], row: list[str]) -> int:
+    """The column with a heading such as Region, or else the first in which this row has a name."""
+    named = [place for place, heading in enumerate(headings) if plain_name(heading) in _REGION.names]
+    filled = [place for place, cell in enumerate(row[: len(headings)]) if _number(cell) not in _NOT_GIVEN]
+    worded = (place for place in filled if not readings(_number(row[place])))
+    return next(chain(named, worded, filled), 0)
 
 
 def _is_header(headings: list[str], below: list[list[str]]) -> bool:
@@ -103,7 +103,7 @@ def _is_header(headings: list[str], below: list[list[str]]) -> bool:
     if _has_pairs(headings):
         return True
     rows = [row for row in below if any(map(str.isalnum, "".join(row)))]
-    at = _names_column(headings, rows[:1])
+    at = _names_column(headings, rows[0] if rows else [])
     names = {_key(heading) for heading in headings[at + 1 :] + headings[:at]} - {""}
     if not any(_key(row[at]) in names for row in rows if at < len(row)):
         return False
@@ -198,24 +198,32 @@ class _Reader:
                 raise line_error(self._source, header_line, problem)
             else:
                 self._place(heading, header_line)
-        no_row = [_bare(headings[place]) for key, place in columns.items() if key not in rows]
-        no_column = [_bare(row[at]) for key, (_, row) in rows.items() if key not in columns]
-        for what, names in (("row", no_row), ("column", no_column)):
-            self._found.notes += [f"Taken as regions, though they have no {what}: {some(names)}."] * bool(
-                names
-            )
+        self._note_lone(
+            [_bare(headings[place]) for place in columns.values()],
+            [_bare(row[at]) for _, row in rows.values()],
+        )
         return [
             _Cell(line, row[at], headings[to], row[to])
             for line, row in rows.values()
             for to in columns.values()
         ]
 
+    def _note_lone(self, columns: list[str], rows: list[str]) -> None:
+        both = set(map(_key, columns)) & set(map(_key, rows))
+        no_row, no_column = ([name for name in names if _key(name) not in both] for names in (columns, rows))
+        for what, names in (("row", no_row), ("column", no_column)):
+            if names:
+                self._found.notes.append(f"These regions have no {what}: {some(list(map(quoted, names)))}.")
+        # A triangle needs no column for its first region and no row for its last, or the reverse.
+        is_triangle = (no_row, no_column) in ((columns[-1:], rows[:1]), (columns[:1], rows[-1:]))
+        self._found.may_be_misspelled = bool(no_row and no_column) and not is_triangle
+
     def _rows(self, sheet: Sheet) -> tuple[int, dict[str, Row]]:
         """The column of names, and each region's row. A page may go on with captions and other tables."""
         headings, at = sheet.header[1], None
         columns, rows, skipped = set(map(_key, headings)) - {""}, dict[str, Row](), []
         for line, cells in sheet.rows:
-            at = _names_column(headings, [cells]) if at is None else at
+            at = _names_column(headings, cells) if at is None else at
             key, rest = _key(cells[at]), [_number(cell) for cell in cells[:at] + cells[at + 1 :]]
             is_corner = key == _key(headings[at])
             if (is_corner or key not in columns) and not any(map(readings, rest)):

@@ -46,6 +46,15 @@ def test_a_changed_table_of_regions_is_played_again(sweep):
     assert [median(20), median(20), median(40)] == [(110, 0), (110, 1), (220, 0)]
 
 
+def test_a_plan_says_whether_its_table_holds_one_way_delays(sweep):
+    Path("regions.csv").write_text("region,a\na,20\n", encoding="utf-8")
+    plan = 'rule = "snowflake"\nvalidators = 20\nregions = "regions.csv"\none-way = [false, true]'
+    found = sweep(plan, "--json").json
+    assert [result["median_ms"] for result in found["results"]] == [110, 220]
+    assert "taken as round trips" in found["notes"][0]
+    assert "taken as one-way delays" in found["notes"][1]
+
+
 def test_faults_are_an_axis_and_a_cell_that_cannot_run_is_skipped(sweep):
     ran = sweep('validators = [2, 10]\nround-trip = 50\nbeta = 5\noutage = [[], ["30%@0.1s-1s"]]')
     assert "beta is ignored" in ran.out

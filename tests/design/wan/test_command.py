@@ -8,12 +8,10 @@ import pytest
 
 from snowray import InputError
 from snowray import wan as run_wan
-from snowray.design.wan.regions import WORLD, Regions, read_regions
 from snowray.design.wan.results import percentiles
 from snowray.design.wan.run import jobs_for
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
-TWO = Regions(("Oslo", "São Paulo"), ((1.5, 210.0), (1200.0, 2.0)))
 
 
 @pytest.fixture
@@ -21,43 +19,6 @@ def wan(snowray):
     return lambda flags: snowray(
         "wan", *([] if "--validators" in flags else ["--validators", 10]), *shlex.split(flags)
     )
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "region,Oslo,São Paulo\nOslo,1.5,210\nSão Paulo,1200,2\n",
-        '\ufeffRound trips\r\n\r\nRegion,Oslo,São Paulo,\r\n\r\nsão paulo,"1,200",2 ms,\r\nOSLO,1.5,210,\r\n',
-        "Oslo,São Paulo,region\n1.5,210,Oslo\n1200,2,São Paulo\n",
-        "From \\ To;Oslo;São Paulo\nOslo;1,5;210\nSão Paulo;1200;2\n",
-        "Region (ms)\tOslo\tSão Paulo\nOslo\t1.5\t210\nSão Paulo\t1 200\t2\n",
-    ],
-)
-def test_regions_are_read_as_people_save_them(saved, text):
-    assert read_regions(saved(text)) == TWO
-
-
-@pytest.mark.parametrize(
-    ("text", "said"),
-    [
-        ("", "empty"),
-        (",a,b\na,1,2\nb,2,1\n", "has the column region"),
-        ("region,a,b\na,1,2\n", "no row for b"),
-        ("region,a,b\na,1,2\nc,2,1\n", "line 3: 'c' has no column"),
-        ("region,a,b\na,1,2\nA,2,1\n", "line 3: the region 'A' has two rows"),
-        ("region,a,A\na,1,2\n", "two columns"),
-        ("region,a,b\na,1,\nb,2,1\n", "line 2: the round trip from 'a' to 'b' must be a number"),
-        ("region,a,b\na,1,-2\nb,2,1\n", "must be from 0 to 60,000 ms"),
-        ("region;a;b\na;1;1,200\nb;2;1\n", "could be 1200"),
-    ],
-)
-def test_a_bad_table_of_regions_is_refused_with_its_place(saved, text, said):
-    with pytest.raises(InputError, match=said):
-        read_regions(saved(text))
-
-
-def test_the_built_in_regions_are_those_measured(data):
-    assert read_regions(str(data / "round-trips.csv")) == WORLD
 
 
 @pytest.mark.parametrize(

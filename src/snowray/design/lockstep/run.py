@@ -78,7 +78,7 @@ def simulate(
     - The rule: k, max_faulty, bits, model, horizon, eta, alpha_preference, alpha_confidence, beta.
     - The adversary: adversary, faulty, faulty_set, faulty_id, targets, step_at, burst_every, burst_length.
     - The run: split, loss, decisions, trials, max_rounds, seed.
-    - The validators' file: subnet, stake_column, id_column, owner_column.
+    - The validators' file: subnet, validator_list, stake_column, id_column, owner_column.
 
     Raises `InputError` for a bad value, and `NoCertificateError` if a rule needs a certificate and has none.
     """

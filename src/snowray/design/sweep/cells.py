@@ -20,6 +20,7 @@ from snowray.design.sweep.plan import (
     Plan,
     Settings,
     located,
+    origin_of,
     spelled,
 )
 from snowray.errors import InputError
@@ -78,7 +79,7 @@ class _CellMaker:
 
     def cell(self, settings: Settings) -> Cell[Job]:
         given = DEFAULTS | located(settings, self._folder)
-        origin = (DEFAULTS | settings)["validators"], given["subnet"]
+        origin = origin_of(settings)
         job = Job(
             given["rule"],
             self._options(origin, **{key: given[key] for key in RULE_DEFAULTS}),

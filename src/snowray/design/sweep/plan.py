@@ -34,15 +34,15 @@ _BARE_FRACTION = re.compile(rb"[=,\[] ?\d{1,9} ?/ ?\d")
 
 Settings = dict[str, Any]
 """Values by the names of options, spelled with underscores."""
-Origin = tuple[int | str, str | None]
-"""The values of `validators` and `subnet`, which together name a validator set."""
+Origin = tuple[int | str, str | None, str | None]
+"""The values of `validators`, `subnet` and `validator_list`, which together name a validator set."""
+_ORIGIN: Settings = {"validators": DEFAULT_VALIDATORS, "subnet": None, "validator_list": None}
 
 RULE_DEFAULTS: Settings = {name: getattr(RuleOptions, name) for name in RULE_FLAGS}
 SCENARIO_DEFAULTS: Settings = {f.name: f.default for f in fields(Scenario)}
 DEFAULTS: Settings = {
     "rule": "ray",
-    "validators": DEFAULT_VALIDATORS,
-    "subnet": None,
+    **_ORIGIN,
     **RULE_DEFAULTS,
     **SCENARIO_DEFAULTS,
 }
@@ -53,12 +53,12 @@ _TYPES = {
     "rule": str,
     "validators": int | str,
     "subnet": str,
+    "validator_list": str,
     "faulty_id": tuple[str | int, ...],
 }
 WAN_DEFAULTS: Settings = {
     "rule": RAY_ASYNC,
-    "validators": DEFAULT_VALIDATORS,
-    "subnet": None,
+    **_ORIGIN,
     **{name: RULE_DEFAULTS[name] for name in OPTION_FLAGS},
     **{f.name: f.default for f in fields(timed.WanScenario)},
 }
@@ -81,6 +81,11 @@ class Plan:
     def grid(self) -> Iterator[Settings]:
         for chosen in product(*self.values.values()):
             yield dict(zip(self.values, chosen, strict=True))
+
+
+def origin_of(settings: Settings) -> Origin:
+    given = _ORIGIN | settings
+    return given["validators"], given["subnet"], given["validator_list"]
 
 
 def flag(key: str) -> str:
@@ -127,10 +132,12 @@ def read_plan(path: Path, validators: ValidatorSource | None = None) -> Plan:
             raise InputError(f"{path} names its own validators. Remove that key, or do not pass validators")
         values["validators"] = [_label(validators)]
     sets = {}
-    for name, subnet in product(*(values.get(key, [DEFAULTS[key]]) for key in ("validators", "subnet"))):
+    for name, subnet, chosen in product(*(values.get(key, [usual]) for key, usual in _ORIGIN.items())):
         source = located({"validators": name}, path.parent.resolve())["validators"]
         try:
-            sets[name, subnet] = read_validators(source if validators is None else validators, subnet)
+            sets[name, subnet, chosen] = read_validators(
+                source if validators is None else validators, subnet, validator_list=chosen
+            )
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
     return Plan(path, values, sets, is_wan)

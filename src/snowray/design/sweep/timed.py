@@ -10,7 +10,7 @@ from snowray.design.flags import among, rule_options
 from snowray.design.lockstep.charts import MARKERS, label, legend_below
 from snowray.design.sweep import grid
 from snowray.design.sweep.cells import Cell, checked_cells, digest
-from snowray.design.sweep.plan import WAN_DEFAULTS, Plan, Settings, flag, located
+from snowray.design.sweep.plan import WAN_DEFAULTS, Plan, Settings, flag, located, origin_of
 from snowray.design.sweep.play import Outcome
 from snowray.design.sweep.workers import Workers
 from snowray.design.verdicts import verdict
@@ -22,7 +22,7 @@ from snowray.design.wan.regions import read_regions, regions_of
 from snowray.design.wan.report import COLUMNS_NOTE, RESULT_COLUMNS, result_cells
 from snowray.design.wan.results import WanResult, play
 from snowray.design.wan.settings import OPTION_FLAGS, ignored, scenario_from
-from snowray.design.wan.words import duration
+from snowray.design.wan.words import duration, table_taken
 from snowray.errors import InputError
 from snowray.render.content import Chart, Report, Section
 from snowray.render.numbers import counted
@@ -40,9 +40,8 @@ def lay_out(plan: Plan) -> list[TimedCell]:
 
     def cell(settings: Settings) -> TimedCell:
         given = WAN_DEFAULTS | located(settings, folder)
-        origin = (WAN_DEFAULTS | settings)["validators"], given["subnet"]
         try:
-            scenario, found = scenario_from(given), plan.validator_sets[origin]
+            scenario, found = scenario_from(given), plan.validator_sets[origin_of(settings)]
             options = rule_options(found, among(given, OPTION_FLAGS))
             cast = choose_cast(found, regions_of(scenario, read), scenario, options.max_faulty)
             job = WanJob(given["rule"].lower(), options, scenario, cast)
@@ -75,8 +74,10 @@ def local_workers(cores: int, jobs: int) -> Iterator[Workers[WanJob | None, WanR
 
 
 def notes(plan: Plan, played: Played) -> list[str]:
-    """What the validators' reader assumed, and what had no effect on any cell."""
+    """What the readers of validators and regions assumed, and what had no effect on any cell."""
     assumed = dict.fromkeys(note for found in plan.validator_sets.values() for note in found.notes)
+    assumed |= dict.fromkeys(note for cell, _ in played for note in _job(cell.job).cast.regions.notes)
+    assumed |= dict.fromkeys(table_taken(_job(cell.job).scenario) for cell, _ in played)
     unused = [ignored([_job(cell.job)]) for cell, _ in played]
     used = {
         key
@@ -87,7 +88,7 @@ def notes(plan: Plan, played: Played) -> list[str]:
     reasons = {key: why for one in unused for key, why in one.items() if key not in used}
     unreached = dict.fromkeys(fault for _, result in played for fault in result.unreached)
     return [
-        *assumed,
+        *filter(None, assumed),
         *(f"{flag(key)} is ignored: {why}." for key, why in reasons.items()),
         *(f"The {fault} is ignored in cells that were over before it began." for fault in unreached),
     ]

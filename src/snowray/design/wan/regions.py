@@ -1,18 +1,17 @@
 """Round trips between regions: the built-in ten, one figure for all, or a user's table."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from snowray.design.wan.scenario import WanScenario, microseconds
 from snowray.errors import InputError
-from snowray.inputs.numerals import MARKS, ambiguity, is_ambiguous, readings
-from snowray.inputs.table import Column, Row, plain_name, read_sheet
-from snowray.inputs.text import line_error, loosely, quoted, some, source_name
+from snowray.inputs.delays import Delays, read_delays
+from snowray.inputs.text import quoted, some, source_name
 
-MAX_REGIONS = 1000
-MAX_ROUND_TRIP = 60_000
+WITHIN_REGION = 2.0
+"""The round trip to assume, in ms."""
 _LEAST_DELAY = 50
-_REGION = Column("region", ["region regions", "from source fromto location city name"])
+_GAPS_SHOWN = 100
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,8 @@ class Regions:
     names: Sequence[str]
     round_trips: Sequence[Sequence[float]]
     """In milliseconds, from the row's region to the column's."""
+    notes: Sequence[str] = field(default=(), compare=False)
+    """What the reader left out or assumed."""
 
     def delays(self) -> list[list[int]]:
         """One way, in microseconds. None is zero, so that time always passes."""
@@ -43,51 +44,53 @@ _WORLD = {
 WORLD = Regions(tuple(_WORLD), tuple(_WORLD.values()))
 
 
-def read_regions(source: str) -> Regions:
-    """A square table, whose rows may come in any order. Regions are in the order of its columns."""
-    sheet = read_sheet(source, _REGION)
-    header_line, headings = sheet.header
-    places = [place for place, heading in enumerate(headings) if heading.strip()]
-    first = next((place for place in places if plain_name(headings[place]) in _REGION.names), places[0])
-    places.remove(first)
-    names = [headings[place].strip() for place in places]
-    known = [loosely(name) for name in names]
-    if not 1 <= len(names) <= MAX_REGIONS:
-        problem = f"the header needs from 1 to {MAX_REGIONS:,} regions beside the column of names"
-        raise line_error(source, header_line, problem)
-    if twice := [name for place, name in enumerate(names) if known.index(known[place]) != place]:
-        raise line_error(source, header_line, f"the region {quoted(twice[0])} has two columns")
-    rows: dict[str, tuple[float, ...]] = {}
-    for line, cells in sheet.rows:
-        name = cells[first].strip()
-        if loosely(name) not in known:
-            raise line_error(source, line, f"{quoted(name)} has no column. The columns are {some(names, 12)}")
-        if loosely(name) in rows:
-            raise line_error(source, line, f"the region {quoted(name)} has two rows")
-        rows[loosely(name)] = tuple(
-            _round_trip(source, (line, [name, to, cells[place]]), sheet.decimal_mark)
-            for place, to in zip(places, names, strict=True)
+def read_regions(source: str, one_way: bool = False) -> Regions:
+    """A user's table, with what it leaves out filled in where that can be done."""
+    found = read_delays(source)
+    names, places = found.names, range(len(found.names))
+    _check_gaps(source, found)
+    if found.may_be_misspelled:
+        advice = "Spell each region alike in its row and its column."
+        raise InputError(
+            " ".join([f"{source_name(source)}: the rows and columns differ.", *found.notes, advice])
         )
-    if missing := [name for name in names if loosely(name) not in rows]:
-        raise InputError(f"{source_name(source)}: there is a column and no row for {some(missing)}")
-    return Regions(tuple(names), tuple(rows[name] for name in known))
+    given = {pair: figure * (2 if one_way else 1) for pair, figure in found.figures.items()}
+    trips = tuple(tuple(given.get((a, b), given.get((b, a), WITHIN_REGION)) for b in places) for a in places)
+    assumed = {
+        f"The round trip within a region is taken as {WITHIN_REGION:g} ms where none is given": [
+            names[a] for a in places if (a, a) not in given
+        ],
+        "A direction that is not given takes the other's figure": [
+            f"{names[b]} to {names[a]}" for a, b in given if (b, a) not in given
+        ],
+        "A delay of 0 between two regions is taken as it stands. Leave it blank if it was not measured": [
+            f"{names[a]} to {names[b]}" for (a, b), trip in given.items() if a != b and not trip
+        ],
+    }
+    notes = [f"{what}: {some(where)}." for what, where in assumed.items() if where]
+    return Regions(tuple(names), trips, (*found.notes, *notes))
 
 
-def _round_trip(source: str, cell: Row, decimal_mark: str | None) -> float:
-    line, (origin, to, text) = cell
-    where, number = f"the round trip from {quoted(origin)} to {quoted(to)}", text.strip().lower()
-    found = readings(number.removesuffix("ms").strip(), MARKS)
-    if is_ambiguous(found) and decimal_mark is None:
-        raise line_error(source, line, f"{where}, {quoted(number)}, {ambiguity(number)}")
-    if not found:
-        raise line_error(source, line, f"{where} must be a number of milliseconds, not {quoted(text)}")
-    digits, places = found.get(decimal_mark or "") or next(iter(found.values()))
-    if not 0 <= digits <= MAX_ROUND_TRIP * 10**places:
-        raise line_error(source, line, f"{where} must be from 0 to {MAX_ROUND_TRIP:,} ms, not {quoted(text)}")
-    return float(digits / 10**places)
+def _check_gaps(source: str, found: Delays) -> None:
+    """Refuse pairs that have no figure either way. A region with many is named once, before its partners."""
+    names, places, given = found.names, range(len(found.names)), found.figures
+    gaps = {a: [b for b in places if a != b and (a, b) not in given and (b, a) not in given] for a in places}
+    said, named = [], set()
+    for a in sorted(gaps, key=lambda a: -len(gaps[a])):
+        named.add(a)
+        if partners := [quoted(names[b]) for b in gaps[a] if b not in named]:
+            said.append(
+                f"{quoted(names[a])} and {'each of ' * (len(partners) > 1)}{some(partners, _GAPS_SHOWN)}"
+            )
+    if said:
+        shown = "; ".join(said[:_GAPS_SHOWN]) + "; and more" * (len(said) > _GAPS_SHOWN)
+        raise InputError(
+            f"{source_name(source)}: there is no figure in either direction between {shown}. "
+            + " ".join(["Fill them in, or remove a region's row and column.", *found.notes])
+        )
 
 
-def regions_of(scenario: WanScenario, read: Callable[[str], Regions] = read_regions) -> Regions:
+def regions_of(scenario: WanScenario, read: Callable[[str, bool], Regions] = read_regions) -> Regions:
     if scenario.round_trip is not None:
         return Regions(("",), ((scenario.round_trip,),))
-    return WORLD if scenario.regions is None else read(scenario.regions)
+    return WORLD if scenario.regions is None else read(scenario.regions, scenario.one_way)

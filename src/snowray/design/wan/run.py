@@ -60,13 +60,13 @@ def wan(
     `validators` is anything that `read_validators` takes. The other keywords are the flags of `snowray wan`,
     with the same defaults. Times are in milliseconds.
 
-    - The network: round_trip, regions, jitter, bandwidth, loss, sync, handle.
+    - The network: round_trip, regions, one_way, jitter, bandwidth, loss, sync, handle.
     - The blocks: transactions, transaction_bytes.
     - The faults: adversary, faulty, faulty_set, faulty_id, hold_back, outage, partition, notice.
     - ray-async: max_faulty, bits, eta, sampling, slot, cold.
     - snowflake: k, alpha_preference, alpha_confidence, beta, concurrent_polls.
     - The run: heights, trials, time_limit, seed.
-    - The validators' file: subnet, stake_column, id_column, owner_column.
+    - The validators' file: subnet, validator_list, stake_column, id_column, owner_column.
 
     Raises `InputError` for a bad value. The result's `notes` name any keyword that had no effect.
     """
@@ -109,4 +109,4 @@ def jobs_for(
     notes = [f"--{name.replace('_', '-')} is ignored: {why}." for name, why in ignored(jobs).items()]
     if options.k is not None and len(jobs) > 1:
         notes.append("--k is for snowflake alone. ray-async sizes each poll itself.")
-    return jobs, [*found.notes, *notes]
+    return jobs, [*found.notes, *cast.regions.notes, *notes]

@@ -32,7 +32,9 @@ class WanScenario:
     round_trip
         The round trip between any two validators, in ms. Default: ten regions around the world.
     regions
-        A table of round trips in ms, with a row and a column for each region.
+        A table of round trips in ms: a row and a column for each region, a row for each pair, or JSON.
+    one_way
+        The table of regions holds one-way delays, not round trips.
     jitter
         Each message is slower by a random share of its delay, from 0 up to this.
     bandwidth
@@ -83,6 +85,7 @@ class WanScenario:
 
     round_trip: float | None = None
     regions: str | None = None
+    one_way: bool = False
     jitter: float = 0.0
     bandwidth: float | None = None
     loss: float = 0.0
@@ -117,6 +120,8 @@ class WanScenario:
             raise InputError(f"faulty-set must be random or largest, not {self.faulty_set!r}")
         if self.round_trip is not None and self.regions is not None:
             raise InputError("round-trip and regions both set the delays, so give only one")
+        if self.one_way and self.regions is None:
+            raise InputError("one-way says how to read a table of delays, so give regions too")
         if self.faulty_id and (self.faulty is not None or self.faulty_set != "random"):
             raise InputError("faulty-id names the faulty validators, so leave out faulty and faulty-set")
         if len(self.outage) + len(self.partition) > MAX_FAULTS:

@@ -2,6 +2,7 @@
 
 from snowray.design.wan.job import RAY_ASYNC, WanJob
 from snowray.design.wan.results import WanResult
+from snowray.design.wan.scenario import WanScenario
 from snowray.finality.rules.snowflake import Snowflake
 from snowray.render.numbers import counted, percent, up
 
@@ -38,8 +39,17 @@ def network(job: WanJob) -> str:
     return (
         f"{'; '.join(parts)}. A block has {counted(scenario.transactions, 'transaction')} of "
         f"{scenario.transaction_bytes:,} bytes. A sync takes {scenario.sync:,g} ms, and handling a message "
-        f"takes {scenario.handle:,g} ms."
-    )
+        f"takes {scenario.handle:,g} ms. {table_taken(scenario)}"
+    ).rstrip()
+
+
+def table_taken(scenario: WanScenario) -> str:
+    """Nothing in a table of delays says which it holds, and a wrong guess halves or doubles every time."""
+    if scenario.regions is None:
+        return ""
+    if scenario.one_way:
+        return "The table's figures are taken as one-way delays."
+    return "The table's figures are taken as round trips. If they are one-way delays, set one-way."
 
 
 def troubles(job: WanJob, result: WanResult) -> str:
