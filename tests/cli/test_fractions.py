@@ -10,6 +10,15 @@ import snowray as library
 THIRD = Fraction(1, 3)
 
 
+def test_a_third_of_six_validators_is_two_and_the_nearest_decimal_is_one(snowray):
+    def lying(share):
+        line = f"wan --validators 6 --adversary equivocator --max-faulty {share} --time-limit 300 --json"
+        (result,) = snowray(*line.split()).json["results"]
+        return round(6 * result["faulty_stake"]), result["uncovered"]
+
+    assert (lying("1/3"), lying(1 / 3)) == ((2, None), (1, None))
+
+
 def test_a_certificate_adds_the_exact_fraction_and_its_json_has_a_float(snowray):
     found = snowray("certify", "--max-faulty", "1/3", "--k", 400, "--json").json
     assert found["max_faulty"] == 1 / 3
