@@ -11,7 +11,7 @@ from snowray.inputs.table import Column, plain_name
 SAMPLE = 100
 _NAMED = re.compile(
     r"(validator|node|member|staker|stake|weight|power|signer|producer|operator)s$|authorities$|committee$"
-    r"|(validator|node)(set|list|info)s?$|valset$"
+    r"|(validator|node)(set|list|info)s?$|valset$|^(vals|peers)$"
 )
 _WRAPPER = re.compile(r"(data|result|item|row|list|record|value|set|content|response|payload|body)s?|entries")
 _OTHER_THINGS = re.compile(
@@ -49,11 +49,13 @@ def are_validators(path: Sequence[str], items: list[Any], stake: Column, *, is_a
         return False
     if not path or (stakes and has_own_id):
         return True
-    if _OTHER_THINGS.search(plain_name(path[-1])):
-        return False
+    has_own_stake = any(map(_OWN_STAKE.search, stakes))
+    if _OTHER_THINGS.search(key := plain_name(path[-1])):
+        # Some chains call their validators accounts.
+        return is_alone and has_own_stake and key.endswith("accounts")
     if all(map(_is_wrapper, path)):
         return bool(stakes or ids - {"address", "accountid"})
-    return is_alone and bool(has_own_id or (stakes and ids) or any(map(_OWN_STAKE.search, stakes)))
+    return is_alone and bool(has_own_id or (stakes and ids) or has_own_stake)
 
 
 def are_stakes(path: Sequence[str], value: dict[str, Any] | list[Any], stake: Column) -> bool:

@@ -137,7 +137,8 @@ def _by_evidence(top: _List, source: str, subnet: str | None, stake: Column) -> 
     every = list(_lists(top, stake))
     lists = [one for one in every if holds_stakes(one.items, stake)]
     of_subnet = [one for one in lists if subnet in one.path]
-    is_alone = sum(bool(one.items) and isinstance(one.items[0], dict) for one in every) == 1
+    of_objects = [one for one in every if one.items and isinstance(one.items[0], dict)]
+    is_alone = sum(one.path[-1:] != ("links",) for one in of_objects) == 1
     shown = [
         one
         for one in of_subnet or lists
