@@ -34,10 +34,10 @@ def percentile(p, beta, share):
     return polls
 
 
-def fewest_polls(total, online, lying, risk, max_k):
+def fewest_polls(total, online, lying, risk, max_k, min_k=1):
     """Try every valid k, quorum and beta that polls, is within the risk, and does not stall."""
     found = []
-    for k in range(1, min(max_k, total) + 1):
+    for k in range(min_k, min(max_k, total) + 1):
         for alpha in range(k // 2 + 1, k + 1):
             false = tail(total, lying + math.ceil(Fraction(total - lying, 2)), k, alpha)
             if Fraction(online, total) >= Fraction(alpha, k) and false < 1:

@@ -24,6 +24,12 @@ RoundTrip = Annotated[
         help="The round trip between validators, in milliseconds. Adds a model of the time to finality."
     ),
 ]
+MaxFinality = Annotated[
+    float | None,
+    Parameter(
+        help="The most milliseconds that 99% of blocks may take, in the outage too. Needs --round-trip."
+    ),
+]
 
 
 def audit(
@@ -44,6 +50,7 @@ def audit(
         Sequence[str], Parameter(help="ID=WEIGHT: try adding or reweighting a validator. Repeatable.")
     ] = (),
     round_trip: RoundTrip = None,
+    max_finality: MaxFinality = None,
     node_version: NodeVersion = None,
     report: Page = None,
     json: Json = False,
@@ -67,6 +74,7 @@ def audit(
         steered=steered,
         what_if=what_if,
         round_trip=round_trip,
+        max_finality=max_finality,
         node_version=node_version,
         **vars(columns),
     )

@@ -5,8 +5,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from snowray.audit.model.defaults import DEFAULT_MAX_K, DEFAULT_RISK
-from snowray.cli.audit import NodeVersion, Risk, RoundTrip
+from snowray.audit.model.defaults import (
+    DEFAULT_MAX_K,
+    DEFAULT_MAX_REPOLLS,
+    DEFAULT_MAX_TIE_POLLS,
+    DEFAULT_RISK,
+)
+from snowray.cli.audit import MaxFinality, NodeVersion, Risk, RoundTrip
 from snowray.cli.options import NO, OK, SURVIVE_HELP, Json, Page, Subnet, check_page, show
 from snowray.cli.validators import DEFAULT_VALIDATOR_FLAGS, ValidatorFlags, Validators
 from snowray.finality.parameters import DEFAULT_MAX_FAULTY
@@ -31,8 +36,15 @@ def tune(
         ),
     ] = True,
     max_k: Annotated[int, Parameter(help="The largest sample size to consider.")] = DEFAULT_MAX_K,
+    max_tie_polls: Annotated[
+        float, Parameter(help="The most expected polls to break a tie between two blocks. inf for no limit.")
+    ] = DEFAULT_MAX_TIE_POLLS,
+    max_repolls: Annotated[
+        int, Parameter(help="The largest concurrentRepolls. More is faster, and sends more messages.")
+    ] = DEFAULT_MAX_REPOLLS,
     stay_healthy: Annotated[bool, Parameter(help="Nodes must also report healthy in the outage.")] = False,
     round_trip: RoundTrip = None,
+    max_finality: MaxFinality = None,
     node_version: NodeVersion = None,
     output: Annotated[
         Path | None, Parameter(name=("--out", "--output"), help="Write the new config here.")
@@ -58,8 +70,11 @@ def tune(
         risk=risk,
         steered=steered,
         max_k=max_k,
+        max_tie_polls=max_tie_polls,
+        max_repolls=max_repolls,
         stay_healthy=stay_healthy,
         round_trip=round_trip,
+        max_finality=max_finality,
         node_version=node_version,
         out=output,
         force=force,

@@ -127,7 +127,7 @@ def test_two_blocks_stop_the_node(write):
 @pytest.mark.parametrize(
     ("content", "said"),
     [
-        ({"simplexParameters": {"maxNetworkDelay": 5}}, "Simplex"),
+        ({"simplexParameters": {"maxNetworkDelay": 5}}, "Simplex.*v1.14.2 will not create"),
         ('{\n"k": 5,\n}', "a.json, line"),
         ("", "empty"),
         ("[" * 100_000, "nested too deeply"),

@@ -50,7 +50,8 @@ def forks(snowray, weights):
         (SKEWED, 0.15, "--survive 2"),
         ([10**6] * 5, 0.2, "--survive 1"),
         ([10**6] * 10, 0.1, "--survive 1 --max-k 10"),
-        (WHALE, 0.2, "--survive 0 --max-k 20"),
+        (WHALE, 0.2, "--survive 0 --max-k 30"),
+        (WHALE, 0.2, "--survive 0 --max-k 20 --max-tie-polls inf"),
         (WHALE, 0.2, "--survive 10% --max-k 30"),
     ],
 )
@@ -63,12 +64,12 @@ def test_what_tune_recommends_does_not_fork(tuned, forks, stakes, faulty, flags)
 
 def test_the_config_for_the_most_liars_does_not_fork_with_them(tuned, forks):
     numbers, most = tuned(WHALE, "--survive 0 --max-k 10")
-    assert 0.15 <= most < 0.2
+    assert 0.1 <= most < 0.2
     assert forks(WHALE, numbers, most, *UNANIMOUS, trials=2000) == 0
 
 
 def test_the_same_splitter_forks_what_no_steered_gives(tuned, forks):
-    numbers, _ = tuned(EQUAL, "--survive 25% --no-steered")
+    numbers, _ = tuned(EQUAL, "--survive 25% --no-steered --max-tie-polls inf")
     assert forks(EQUAL, numbers, 0.2) >= 20
 
 

@@ -59,9 +59,9 @@ def test_steering_is_the_default_and_dropping_it_is_warned_of(snowray):
     command = ("tune", "--validators", "200", "--survive", "25%")
     default = snowray(*command, "--json").json
     assert default == snowray(*command, "--steered", "--json").json
-    assert list(default["parameters"].values())[:4] == [100, 61, 68, 61]
+    assert list(default["parameters"].values())[:4] == [96, 50, 66, 49]
     old = snowray(*command, "--no-steered", "--json")
-    assert (old.status, list(old.json["parameters"].values())[:4]) == (0, [100, 61, 71, 5])
+    assert (old.status, list(old.json["parameters"].values())[:4]) == (0, [100, 51, 71, 5])
     assert oracle.codes(old, "serious") == ["steered-split"]
     assert "20% can fork the chain. Drop --no-steered" in snowray(*command, "--no-steered").out
 

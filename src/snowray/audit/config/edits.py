@@ -37,7 +37,7 @@ class Edit:
 
 
 def with_parameters(config: Config, numbers: Mapping[str, int]) -> Edit:
-    """`numbers` has k, alphaPreference, alphaConfidence and beta.
+    """`numbers` has k, alphaPreference, alphaConfidence, beta and concurrentRepolls.
 
     A subnet config keeps its wrapping, and a lone JSON node config stays a node config. Anything else
     becomes a subnet config, which changes no other chain.
@@ -120,8 +120,7 @@ def write_edit(edit: Edit, path: Path, given: list[Path], *, force: bool) -> Non
 
 def _spelled(numbers: Mapping[str, int], config: Config) -> dict[str, int]:
     beta = numbers["beta"]
-    repolls = max(1, min(config.numbers["concurrentRepolls"], beta))
-    every = {**numbers, "betaVirtuous": beta, "betaRogue": beta, "concurrentRepolls": repolls}
+    every = {**numbers, "betaVirtuous": beta, "betaRogue": beta}
     keys = [setting.key for setting in settings(config.release)]
     if "alphaConfidence" not in keys:
         every["alpha"] = numbers["alphaConfidence"]

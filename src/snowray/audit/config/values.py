@@ -96,7 +96,8 @@ class Reader:
         if blocks == ["simplexParameters"]:
             raise InputError(
                 f"{file.source}: this is a Simplex config. Simplex is not a Snow protocol and samples "
-                "no polls, so Snowray has nothing to say of it."
+                "no polls, so Snowray has nothing to say of it. Beware that avalanchego v1.14.2 will not "
+                "create a chain that has simplexParameters. Use snowParameters on that release."
             )
         if len(blocks) > 1:
             self._fatal(f"{file.source}: it sets {' and '.join(blocks)} together.", "Keep only one.")

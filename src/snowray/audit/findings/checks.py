@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from snowray.audit.findings.words import chance, clipped, condition, polls, some, tolerance
-from snowray.audit.model.assessment import Assessment
+from snowray.audit.findings.words import chance, clipped, condition, duration, polls, some, tolerance
+from snowray.audit.model.assessment import NOTABLE_RISK, Assessment
 from snowray.audit.model.chain import STALL_POLLS, ChainModel, State
+from snowray.audit.model.timing import most_repolls, snowflake_wait
 from snowray.audit.model.tipping import log_tipped_finality
 from snowray.audit.model.turning import log_turn_chance
 from snowray.finality.stakes import lying_weight
@@ -36,15 +37,18 @@ TITLES = {
     "node-reports-failure": "A node reports that the chain is not working",
     "connections-unknown": "Snowray cannot tell whether the chain is running",
     "outage-not-survived": "The chain does not survive the outage",
+    "over-time-limit": "Finality takes longer than you allow",
     "steered-split": "Liars who collude can fork the chain",
     "preference-tips": "Liars can overturn a block that most validators prefer",
     "heavy-validators-turn": "Liars can wait for large validators to change sides",
     "change-fails": "The change that you asked about fails",
     "few-liars-tolerated": "Only a small share of the stake may lie",
+    "polls-at-once": "A block can finalize on one instant's votes",
     "cannot-restart": "A node that stops cannot rejoin",
     "unhealthy": "Nodes report unhealthy",
     "slow": "Finality is slow",
     "outage-degrades": "The chain runs poorly in the outage",
+    "liars-can-stall": "The liars can stop the chain by not answering",
     "tie-persists": "A tie between two blocks would last",
     "configs-differ": "The nodes' configs differ",
     "ignored-key": "A config may not mean what you expect",
@@ -56,8 +60,6 @@ TITLES = {
     "offline-stake": "Some stake is offline",
     "assumption": "What the figures assume",
 }
-# The stock parameters reach 2.5e-8 at a steered split with 20% lying. Only what is clearly worse is raised.
-_NOTABLE_RISK = 1e-6
 _TUNE = "Run snowray tune with the same --survive, to find parameters that do."
 
 
@@ -194,9 +196,12 @@ def _of_chain(audit: Assessment, chain: ChainModel) -> Iterator[Finding]:
         yield from at_a_split
         if not is_serious(at_a_split):
             yield from list(_tipping(audit, chain)) or _turning(audit, chain)
+        yield from _at_once(audit, chain)
     yield from _liveness(audit, chain)
     if chain.at(audit.roster.online).finalizes:
         yield from _outage(audit, chain)
+        yield from _time(audit, chain)
+        yield from _silence(audit, chain)
         yield from _tie(audit, chain)
         yield from _concentration(audit, chain)
 
@@ -217,7 +222,7 @@ def _safety(audit: Assessment, chain: ChainModel) -> Iterator[Finding]:
         action = "Decide how much stake may lie, and give it as --max-faulty to audit and tune."
         yield Finding("few-liars-tolerated", Severity.WARNING, message, action)
     serious = not needs.are_met_by(chain) or needs.forks_easily(chain, audit.roster)
-    weak = chain.log_steered_finality(audit.lying) > math.log(max(needs.risk, _NOTABLE_RISK))
+    weak = chain.log_steered_finality(audit.lying) > math.log(max(needs.risk, NOTABLE_RISK))
     if serious or (weak and not over_when_even):
         yield Finding(
             "steered-split",
@@ -246,7 +251,7 @@ def _tipping(audit: Assessment, chain: ChainModel) -> Iterator[Finding]:
 
 def _turning(audit: Assessment, chain: ChainModel) -> Iterator[Finding]:
     needs = audit.needs
-    limit = max(needs.risk, _NOTABLE_RISK)
+    limit = max(needs.risk, NOTABLE_RISK)
     if (log_chance := log_turn_chance(chain, audit.roster, needs.liars, limit)) > math.log(limit):
         yield Finding(
             "heavy-validators-turn",
@@ -256,6 +261,19 @@ def _turning(audit: Assessment, chain: ChainModel) -> Iterator[Finding]:
             f"can carry the rest along. With {percent(needs.liars)} of the stake lying, the chance that this "
             f"overturns a block that one validator has finalized is {chance(log_chance)} (indicator).",
             "Raise k or alphaPreference, or spread the weight over more validators.",
+        )
+
+
+def _at_once(audit: Assessment, chain: ChainModel) -> Iterator[Finding]:
+    beta = chain.parameters.beta
+    if beta > 1 and any(config.numbers["concurrentRepolls"] == beta for config in audit.chains[chain]):
+        yield Finding(
+            "polls-at-once",
+            Severity.WARNING,
+            f"concurrentRepolls equals beta, so all {beta:,} polls can be answered while a block has a "
+            "quorum for only a moment. No indicator covers that. In simulation, it has let one liar fork a "
+            "small set.",
+            f"Lower concurrentRepolls to {most_repolls(beta):,}.",
         )
 
 
@@ -326,21 +344,65 @@ def _outage(audit: Assessment, chain: ChainModel) -> Iterator[Finding]:
     elif live.state is State.SLOW or not (live.healthy and live.can_restart):
         message = f"{after}. A block takes {polls(live.expected_polls)} polls ({condition(live)})."
         action = "Restart no running node during that outage. " * (not live.can_restart)
-        yield Finding("outage-degrades", Severity.WARNING, message, f"{action}Spread the weight more evenly.")
+        # No weights change an outage that is a share of the stake.
+        action += _weights_or_run(audit) if audit.outage.members else "Run"
+        yield Finding("outage-degrades", Severity.WARNING, message, f"{action} snowray tune for that outage.")
+
+
+def _weights_or_run(audit: Assessment) -> str:
+    first = "Add validators" if audit.roster.is_even else "Spread the weight more evenly, add validators"
+    return f"{first}, or run"
+
+
+def _lateness(audit: Assessment, chain: ChainModel, given: ChainModel, online: int) -> str:
+    """Empty if `chain` is within the time limit, with the least concurrentRepolls of `given`'s configs."""
+    if not (limit := audit.needs.time_limit):
+        return ""
+    repolls = min(config.numbers["concurrentRepolls"] for config in audit.chains[given])
+    p99_ms = snowflake_wait(chain, online, repolls, limit.round_trip_ms).p99_ms
+    return (
+        f"the 99th percentile of the time to finality is {duration(p99_ms)} (model), over the limit of "
+        f"{limit.limit_ms:,.12g} ms"
+    ) * (p99_ms > limit.limit_ms)
+
+
+def _time(audit: Assessment, chain: ChainModel) -> Iterator[Finding]:
+    moments = {"Now": audit.roster.online, f"After {clipped(audit.outage.name)}": audit.online_in_outage}
+    for moment, online in moments.items():
+        if chain.at(online).finalizes and (late := _lateness(audit, chain, chain, online)):
+            action = "Run snowray tune with the same --max-finality."
+            yield Finding("over-time-limit", Severity.SERIOUS, f"{moment}, {late}.", action)
+            return
+
+
+def _silence(audit: Assessment, chain: ChainModel) -> Iterator[Finding]:
+    """Only for a share that the user says may lie, and that the outage does not already cover."""
+    if not audit.needs.max_faulty or len(audit.roster.staked) == 1:
+        return
+    live = chain.at(audit.tied_weight)
+    if audit.tied_weight < audit.online_in_outage and not live.finalizes:
+        silent = percent_up((audit.roster.online - audit.tied_weight) / chain.total)
+        yield Finding(
+            "liars-can-stall",
+            Severity.WARNING,
+            f"If the {silent} of the stake that may lie stays silent, the chain is {live.state} (exact).",
+            f"To keep finalizing then too, run snowray tune with --survive {silent}.",
+        )
 
 
 def _tie(audit: Assessment, chain: ChainModel) -> Iterator[Finding]:
-    online = audit.online_in_outage
+    online = audit.tied_weight
     wait = chain.polls_to_break_tie(online)
-    if wait > STALL_POLLS and len(audit.roster.staked) > 1 and chain.at(online).finalizes:
+    if wait > STALL_POLLS and len(audit.roster.staked) > 1 and chain.at(audit.online_in_outage).finalizes:
         how_often = "no poll" if math.isinf(wait) else f"only one poll in {polls(wait)}"
         yield Finding(
             "tie-persists",
             Severity.WARNING,
-            f"With {percent_down(online / chain.total)} of the stake online and split evenly between two "
-            f"blocks, {how_often} reaches alphaPreference. Such a tie stalls the chain.",
-            "This matters if blocks often conflict on your chain. Then compare other values of --max-k in "
-            "snowray tune. A lower alphaPreference also breaks ties sooner, at some cost in safety.",
+            f"With {percent_down(online / chain.total)} of the stake split evenly between two blocks, and "
+            f"the rest offline or lying, {how_often} reaches alphaPreference (exact). Such a tie stalls the "
+            "chain, and one proposer that signs two blocks can cause it.",
+            "Use the config that snowray tune gives by default, which breaks ties. A lower alphaPreference "
+            "breaks them sooner, at some cost in safety.",
         )
 
 
@@ -349,7 +411,7 @@ def _concentration(audit: Assessment, chain: ChainModel) -> Iterator[Finding]:
     spare = roster.online - chain.least_online(lambda live: live.finalizes)
     if alone := [one.name for one in roster.by_validator if one.weight > spare]:
         message = f"The chain stops if {'any one of ' * (len(alone) > 1)}{some(alone)} goes offline."
-        action = "Spread the weight more evenly, add validators, or run snowray tune with --survive."
+        action = f"{_weights_or_run(audit)} snowray tune with --survive."
         yield Finding("single-point-of-failure", Severity.WARNING, message, action)
     elif owners := [one.name for one in roster.by_owner if one.weight > spare]:
         message = (
@@ -374,7 +436,7 @@ def _changes(audit: Assessment, chain: ChainModel) -> Iterator[Finding]:
             harm = f"{percent(needs.liars)} of the stake can steer a split and fork the chain (indicator)"
         elif can_split and needs.turns_easily(change.chain, change.roster):
             harm = f"{percent(needs.liars)} of the stake can turn the heaviest and fork the chain (indicator)"
-        else:
+        elif not (harm := _lateness(audit, change.chain, chain, change.roster.online - outage.weight)):
             continue
         message = f"If you {clipped(change.name)}, {harm}."
         yield Finding("change-fails", Severity.SERIOUS, message, "Try other weights, or tune for these.")

@@ -4,6 +4,7 @@ from snowray.audit.findings.result import AuditResult, judge
 from snowray.audit.model.assessment import Assessment, Needs
 from snowray.audit.model.defaults import DEFAULT_RISK
 from snowray.audit.model.reading import Paths, Values, as_texts, read_files, roster_of
+from snowray.audit.model.timing import time_limit
 from snowray.inputs.validators import ValidatorSource, read_validators
 
 
@@ -19,6 +20,7 @@ def audit_chain(
     steered: bool = False,
     what_if: Values = (),
     round_trip: float | None = None,
+    max_finality: float | None = None,
     node_version: str | None = None,
     stake_column: str | None = None,
     id_column: str | None = None,
@@ -27,10 +29,10 @@ def audit_chain(
     """Check an avalanchego chain's configs and validators for stalls and unsafe parameters.
 
     `config` is one file or several: subnet configs, node configs and health replies. The keywords are the
-    flags of `snowray audit`, and `round_trip` is in milliseconds. Bad input raises `InputError`. A chain
-    that fails does not raise: see `passed` and `findings` in the result.
+    flags of `snowray audit`, and `round_trip` and `max_finality` are in milliseconds. Bad input raises
+    `InputError`. A chain that fails does not raise: see `passed` and `findings` in the result.
     """
-    needs = Needs(risk, max_faulty, as_texts(survive), steered)
+    needs = Needs(risk, max_faulty, as_texts(survive), steered, time_limit(max_finality, round_trip))
     configs, replies = read_files(config, node_version, subnet)
     found = read_validators(
         validators, subnet, stake_column=stake_column, id_column=id_column, owner_column=owner_column

@@ -8,6 +8,7 @@ from snowray.audit.findings.words import duration
 from snowray.audit.model.assessment import Assessment
 from snowray.audit.model.timing import ray_async_ms
 from snowray.finality.async_certificate import AsyncCertificate
+from snowray.finality.bft_certificate import certify_bft
 from snowray.render.content import Section, Table
 from snowray.render.numbers import percent, percent_down
 
@@ -86,5 +87,18 @@ def ray_async(audit: Assessment) -> Section:
             Table(("When", "Online", "Chain", "Draws to finalize", "Distinct peers"), rows),
             "The draws and peers are indicators. A stock node cannot run this rule. "
             "Run snowray certify --model async for its assumptions in full.",
+            _ray_bft(audit),
         ],
+    )
+
+
+def _ray_bft(audit: Assessment) -> str:
+    """Without this, an outage that stops ray-async would read as one that stops all of Snowray's rules."""
+    roster = audit.roster
+    certificate = certify_bft(len(roster.staked), audit.needs.liars)
+    moves = certificate.moves((roster.total - audit.online_in_outage) / roster.total)
+    return (
+        "Snowray's rule ray-bft, counting exact quorums, cannot fork with that share lying (proven). It "
+        f"moves while less than {percent_down(certificate.progress_limit)} of the stake is offline or lying, "
+        f"so it would {'move' if moves else 'wait'} {'in the outage' if audit.outage.weight else 'now'}."
     )

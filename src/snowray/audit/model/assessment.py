@@ -9,7 +9,7 @@ from snowray.audit.config.effective import Config
 from snowray.audit.model import outages
 from snowray.audit.model.chain import ChainModel, steering_weight
 from snowray.audit.model.roster import Roster
-from snowray.audit.model.timing import Wait, check_round_trip, snowflake_wait
+from snowray.audit.model.timing import TimeLimit, Wait, check_round_trip, snowflake_wait
 from snowray.audit.model.tipping import can_be_overturned, log_tipped_finality
 from snowray.audit.model.turning import log_turn_chance
 from snowray.errors import InputError
@@ -18,6 +18,8 @@ from snowray.finality.parameters import DEFAULT_BITS, DEFAULT_MAX_FAULTY, check_
 from snowray.finality.stakes import as_shares, distinct_peers, lying_weight
 from snowray.inputs.outages import Outage, worst_outage
 
+NOTABLE_RISK = 1e-6
+"""The stock parameters reach 2.5e-8 at a steered split with 20% lying. Above this is clearly worse."""
 EASY_FORK = 1e-4
 """A steered indicator above this fails any audit. The splitter forks 100 trials from about ten times it."""
 EASY_TURN = 1e-3
@@ -37,6 +39,7 @@ class Needs:
     max_faulty: float | None = None
     survive: Sequence[str] = ()
     steered: bool = False
+    time_limit: TimeLimit | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.risk < 1:
@@ -48,6 +51,13 @@ class Needs:
     def liars(self) -> float:
         """The lying share that figures are shown for."""
         return DEFAULT_MAX_FAULTY if self.max_faulty is None else float(self.max_faulty)
+
+    def tied_weight(self, roster: Roster, outage: Outage) -> int:
+        """The weight that is left to break a tie: without the outage, or without the liars if they are more.
+
+        Liars who tell each validator what it already prefers help to turn nobody, as if they were offline.
+        """
+        return max(0, roster.online - max(outage.weight, roster.able_to_lie(self.liars)))
 
     def are_met_by(self, chain: ChainModel) -> bool:
         """Whether the indicator is within the risk, wherever that binds."""
@@ -117,6 +127,10 @@ class Assessment:
     @property
     def online_in_outage(self) -> int:
         return self.roster.online - self.outage.weight
+
+    @cached_property
+    def tied_weight(self) -> int:
+        return self.needs.tied_weight(self.roster, self.outage)
 
     @property
     def lying(self) -> int:

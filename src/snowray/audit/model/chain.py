@@ -5,9 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
+import numpy as np
+
 from snowray.audit.config.effective import Config
 from snowray.audit.config.releases import POLLING_GATE
-from snowray.audit.model.sampling import log_tails
+from snowray.audit.model.sampling import Floats, log_tails
 from snowray.audit.model.streaks import expected_polls, polls_percentile
 from snowray.errors import InputError
 from snowray.finality.parameters import MAX_BETA
@@ -100,6 +102,16 @@ def steering_weight(total: int, lying: int) -> int:
     return min(total, 2 * lying)
 
 
+def polls_to_break_ties(total: int, tied: int, k: int) -> Floats:
+    """For each alphaPreference, the expected polls until one reaches it. Exact for those over half of k.
+
+    `tied` units are split evenly between two blocks, and the rest do not answer.
+    """
+    chance = np.exp(log_tails(total, tied // 2, k)) + np.exp(log_tails(total, tied - tied // 2, k))
+    with np.errstate(divide="ignore", over="ignore"):
+        return 1 / chance
+
+
 def log_risk_limit(risk: float) -> float:
     return math.log(risk) * (1 + _LOG_MARGIN)
 
@@ -163,10 +175,8 @@ class ChainModel:
         """Expected polls until one reaches alphaPreference, while the online weight is split evenly."""
         if not self.can_sample:
             return math.inf
-        k, quorum = self.parameters.k, self.parameters.alpha_preference
-        halves = (online // 2, online - online // 2)
-        chance = sum(math.exp(log_tails(self.total, half, k)[quorum]) for half in halves)
-        return 1 / chance if chance else math.inf
+        waits = polls_to_break_ties(self.total, online, self.parameters.k)
+        return float(waits[self.parameters.alpha_preference])
 
     def spare_share(self) -> float:
         """The largest share that can be offline while the chain finalizes."""

@@ -36,6 +36,11 @@ class Roster:
         return sorted(self.stakes, reverse=True)
 
     @cached_property
+    def is_even(self) -> bool:
+        """Whether no weight is a twentieth above the mean, so that spreading them would gain little."""
+        return 20 * self.heaviest_stakes[0] * len(self.stakes) <= 21 * self.total
+
+    @cached_property
     def total(self) -> int:
         total = sum(self.stakes)
         if not 0 < total < _MAX_TOTAL:

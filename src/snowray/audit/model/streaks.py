@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left
 from decimal import Decimal, localcontext
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +13,8 @@ from snowray.audit.model.sampling import Floats
 # From here on the wait is exponential to more digits than p is known to.
 _MEMORYLESS = 1e15
 _SERIES_TERMS = 90
+# By Markov's inequality, each stretch of e means fails with probability at most 1/e, and five are under 1%.
+_AMPLE_MEANS = 15
 
 
 def expected_polls(log_p: ArrayLike, beta: ArrayLike) -> Floats:
@@ -26,16 +29,23 @@ def polls_percentile(log_p: float, beta: int, share: float) -> float:
     mean = float(expected_polls(log_p, beta))
     if mean > _MEMORYLESS:
         return mean * -math.log1p(-share)
+    enough = partial(is_complete_within, log_p, beta, share)
+    high = math.ceil(mean)
+    while not enough(high):
+        high *= 2
+    return bisect_left(range(high), True, lo=beta, key=enough)
+
+
+def is_complete_within(log_p: float, beta: int, share: float, polls: int) -> bool:
+    """Whether the streak is complete within so many polls with probability `share`, up to 0.99."""
+    mean = float(expected_polls(log_p, beta))
+    # If it is, then starting afresh after that many would take at most polls/share on average.
+    if polls < max(beta, share * mean):
+        return False
+    if polls >= _AMPLE_MEANS * mean:
+        return True
     with localcontext(prec=60):
-        p = Decimal(log_p).exp()
-
-        def enough(polls: int) -> bool:
-            return _still_waiting(p, beta, polls) <= 1 - Decimal(repr(share))
-
-        high = math.ceil(mean)
-        while not enough(high):
-            high *= 2
-        return bisect_left(range(high), True, lo=beta, key=enough)
+        return _still_waiting(Decimal(log_p).exp(), beta, polls) <= 1 - Decimal(repr(share))
 
 
 def _still_waiting(p: Decimal, beta: int, polls: int) -> Decimal:

@@ -6,6 +6,7 @@ validators in every round, so the liars can undo a far more lopsided split, and 
 """
 
 import math
+from functools import lru_cache
 
 from snowray.audit.model.chain import ChainModel
 from snowray.audit.model.sampling import log_tails
@@ -20,7 +21,8 @@ def log_tipped_finality(chain: ChainModel, lying: int) -> float:
     """
     if 2 * lying >= chain.total:
         return 0.0
-    support = chain.total - _tipping_weight(chain, lying) + lying
+    k, quorum = chain.parameters.k, chain.parameters.alpha_preference
+    support = chain.total - _tipping_weight(chain.total, k, quorum, lying) + lying
     return chain.parameters.beta * chain.log_good_poll(support)
 
 
@@ -32,9 +34,10 @@ def can_be_overturned(chain: ChainModel, lying: int) -> bool:
     return chain.total - chain.parameters.alpha_confidence + lying >= chain.parameters.alpha_preference
 
 
-def _tipping_weight(chain: ChainModel, lying: int) -> int:
+# A search asks this again for every alphaConfidence.
+@lru_cache(maxsize=4096)
+def _tipping_weight(total: int, k: int, quorum: int, lying: int) -> int:
     """The least weight for the other block, the liars' included, from which the honest drift toward it."""
-    total, k, quorum = chain.total, chain.parameters.k, chain.parameters.alpha_preference
     tipping = total // 2
     for step in range(1, _STEPS + 1):
         behind = total // 2 - (total // 2 - lying) * step // _STEPS

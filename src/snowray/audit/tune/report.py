@@ -1,5 +1,6 @@
 """What `tune` says."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,8 @@ from snowray.audit.findings.report import findings_section
 from snowray.audit.findings.words import chance, clipped, condition, duration, polls, polls_on_average
 from snowray.audit.model.assessment import Assessment
 from snowray.audit.model.chain import STALL_POLLS, ChainModel
+from snowray.audit.model.tipping import log_tipped_finality
+from snowray.audit.tune import repolls
 from snowray.audit.tune.search import exists
 from snowray.audit.tune.tuning import Tuning
 from snowray.render.content import Block, Code, Report, Section, Severity, Table, Verdict
@@ -27,22 +30,31 @@ def _demand(tuning: Tuning) -> str:
         )
     else:
         lives = f"{'stays healthy' if goal.stay_healthy else 'runs'} on the stake that is up now"
+    demands = [f"{lives} ({percent_down(goal.online / goal.total)} online)"]
+    if math.isfinite(goal.max_tie_polls):
+        demands.append(f"breaks a tie within {polls_on_average(goal.max_tie_polls)}")
+    if goal.time_limit:
+        demands.append(f"finalizes 99% of blocks within {goal.time_limit.limit_ms:,.12g} ms (model)")
     return (
-        f"{lives} ({percent_down(goal.online / goal.total)} online) "
-        f"and keeps the indicator at {split} split under "
+        f"{', '.join(demands)}{',' * (len(demands) > 1)} and keeps the indicator at {split} split under "
         f"{goal.risk:g} with {percent(goal.max_faulty)} of the stake lying"
     )
 
 
 def describe(
-    tuning: Tuning, before: Assessment, edit: Edit, found: Sequence[Finding], output: Path | None
+    tuning: Tuning,
+    before: Assessment,
+    edit: Edit,
+    found: Sequence[Finding],
+    costs: Sequence[repolls.RepollCost],
+    output: Path | None,
 ) -> Report:
     """`before` is the audit of the old config, and `found` has the findings on the new one."""
     (old,) = before.configs
     audit = replace(before, configs=[edit.config])
     named = [("new", edit.config), ("before (all defaults)" if old.all_defaults else "before", old)]
     for option in tuning.trade_offs:
-        named.append((option.change, with_parameters(old, option.candidate.parameters.numbers).config))
+        named.append((option.change, with_parameters(old, option.candidate.numbers).config))
     compared = [(name, chain) for name, config in named if (chain := audit.chain_of(config))]
     chain = compared[0][1]
     wait = audit.wait(edit.config, audit.online_in_outage)
@@ -51,6 +63,7 @@ def describe(
         f"{polls_on_average(chain.at(tuning.goal.online).expected_polls)}, the fewest for k up to "
         f"{tuning.max_k}. "
         + (f"That is about {duration(wait.median_ms)} (model). " if wait else "")
+        + "The indicator does not cover liars who also control the network's delays. "
         + (_steering(tuning) if any(one.code == "steered-split" for one in found) else "")
         + (f"Wrote {output}." if output else "Nothing was written: add --out FILE.")
     )
@@ -61,6 +74,7 @@ def describe(
             "Trade-offs: speed (exact)", [*_speed(tuning, compared), charts.liveness(chain, tuning.roster)]
         ),
         speed.times(audit, named),
+        repolls.section(costs, audit.round_trip_ms),
         Section("Trade-offs: safety (an indicator, not a bound on forks)", _safety(audit, compared)),
         speed.ray_async(audit),
     ]
@@ -115,21 +129,27 @@ def _speed(tuning: Tuning, compared: list[tuple[str, ChainModel]]) -> list[Block
 
 
 def _safety(audit: Assessment, compared: list[tuple[str, ChainModel]]) -> list[Block]:
-    online = audit.online_in_outage
+    lying = audit.roster.able_to_lie(audit.needs.liars)
     rows = [
         (
             name,
             chance(chain.log_split_finality(audit.lying)),
             chance(chain.log_steered_finality(audit.lying)),
-            polls(chain.polls_to_break_tie(online)),
+            chance(log_tipped_finality(chain, lying)),
+            polls(chain.polls_to_break_tie(audit.tied_weight)),
         )
         for name, chain in compared
         if chain.can_sample
     ]
     return [
-        Table(("Config", "Even split", "Steered split", "Polls to break a tie"), rows),
+        Table(("Config", "Even split", "Steered split", "Overturned", "Polls to break a tie"), rows),
         f"The chance that a validator finalizes at a split with {percent(audit.needs.liars)} of the stake "
-        "lying, and the expected polls in the outage until one reaches alphaPreference at an even split.",
+        'lying. "Overturned" is for the most lopsided split that they can undo at that alphaPreference. The '
+        "last column is the exact mean of the polls until one reaches alphaPreference, with "
+        f"{percent_down(audit.tied_weight / audit.roster.total)} of the stake split evenly.",
+        "A config that breaks ties sooner is easier to fork for liars who can also hold back the honest "
+        "validators' messages, as the stock one is. To make them wait longer, and ties last longer too, "
+        "raise --max-tie-polls. snowray wan --adversary splitter plays that attack.",
     ]
 
 
@@ -138,6 +158,21 @@ def reason(tuning: Tuning) -> str:
     goal = tuning.goal
     if 2 * goal.online <= goal.total:
         return "Every valid quorum is over half of k, so over half of the stake must stay online."
+    if tuning.with_more_time:
+        ms, candidate = tuning.with_more_time
+        return (
+            f"Every config that meets the other needs is too slow. With {candidate.parameters}, which takes "
+            f"the fewest polls, the 99th percentile in the outage is {duration(ms)} (model)."
+        )
+    if tuning.with_longer_ties:
+        return (
+            "Every config that meets the other needs lets a tie between two blocks last too long, which "
+            f"stalls the chain. With {percent_down(goal.tied / goal.total)} of the stake split evenly, only "
+            "a small poll or a low alphaPreference breaks it, and neither is safe enough here."
+        )
+    goal = replace(goal, time_limit=None, max_tie_polls=math.inf)
+    if exists(goal, tuning.max_k):
+        return "The configs that are within the risk break ties too slowly, and are over the time limit too."
     if exists(replace(goal, roster=None), tuning.max_k):
         return (
             "Some parameters keep the indicator within the risk, but with polls this small the liars can "
@@ -176,7 +211,8 @@ def describe_refusal(tuning: Tuning, before: Assessment, nearest: Edit | None) -
         for one in tuning.remedies
     ]
     table = Table(("Any one of these", "Best parameters", "Expected polls in the outage"), rows)
-    nothing = "No single change is enough. Ask for a smaller outage and fewer liars, or spread the weight."
+    weights = "add validators" if tuning.roster.is_even else "spread the weight"
+    nothing = f"No single change is enough. Ask for a smaller outage and fewer liars, or {weights}."
     sections += [Section("What would help", [table if rows else nothing]), speed.ray_async(before)]
     title = f"Parameters for avalanchego {before.configs[0].release}"
     return Report(title, answer, sections, Verdict(Severity.SERIOUS, "Not found"))

@@ -1,5 +1,6 @@
 """A tuning's typed result. Its fields are those of `tune --json`, which docs/audit.md describes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import InitVar, dataclass, replace
 from pathlib import Path
@@ -19,6 +20,7 @@ from snowray.audit.findings.result import (
     time_to_finality,
 )
 from snowray.audit.model.assessment import Assessment
+from snowray.audit.tune.repolls import RepollCost, costs
 from snowray.audit.tune.report import describe, describe_refusal, reason
 from snowray.audit.tune.tuning import Option, Tuning
 from snowray.render.content import Report
@@ -58,6 +60,9 @@ class TuneResult(Running):
     output: str | None = None
     safety: Safety | None = None
     time_to_finality: TimeToFinality | None = None
+    polls_to_break_tie: float | None = None
+    """An exact mean. None also for a lone validator, and if no poll can break a tie."""
+    repolls: Sequence[RepollCost] = ()
     ray_async: RayAsync | None
     findings: Sequence[Finding] = ()
     trade_offs: Sequence[Alternative] = ()
@@ -85,7 +90,7 @@ class TuneResult(Running):
 
 def _alternatives(options: Sequence[Option]) -> list[Alternative]:
     return [
-        Alternative(option.change, option.candidate.parameters.numbers, option.candidate.expected_polls)
+        Alternative(option.change, option.candidate.numbers, option.candidate.expected_polls)
         for option in options
     ]
 
@@ -95,6 +100,8 @@ def success(tuning: Tuning, before: Assessment, edit: Edit, output: Path | None)
     audit = replace(before, configs=[edit.config])
     (chain,) = audit.chains
     found = findings(audit)
+    repolls = costs(audit, chain, edit.config.numbers["concurrentRepolls"])
+    tie = chain.polls_to_break_tie(audit.tied_weight)
     return TuneResult(
         found=True,
         steered=tuning.needs.steered,
@@ -104,11 +111,13 @@ def success(tuning: Tuning, before: Assessment, edit: Edit, output: Path | None)
         **vars(running(chain, audit.online_in_outage)),
         safety=safety(audit, chain),
         time_to_finality=time_to_finality(audit, edit.config),
+        polls_to_break_tie=tie if len(audit.roster.staked) > 1 and math.isfinite(tie) else None,
+        repolls=repolls,
         ray_async=ray_async(audit),
         findings=found,
         trade_offs=_alternatives(tuning.trade_offs),
         shown=(
-            describe(tuning, before, edit, found, output),
+            describe(tuning, before, edit, found, repolls, output),
             replace(before, configs=[edit.config, *before.configs]),
         ),
     )
@@ -118,7 +127,7 @@ def refusal(tuning: Tuning, before: Assessment) -> TuneResult:
     most, edit = None, None
     if tuning.most_liars:
         share, candidate = tuning.most_liars
-        edit = with_parameters(before.configs[0], candidate.parameters.numbers)
+        edit = with_parameters(before.configs[0], candidate.numbers)
         most = MostLiars(share, edit.config.numbers, edit.excerpt, candidate.expected_polls)
     report = describe_refusal(tuning, before, edit)
     return TuneResult(

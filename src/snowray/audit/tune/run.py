@@ -5,8 +5,14 @@ from pathlib import Path
 from snowray.audit.config.edits import check_output, with_parameters, write_edit
 from snowray.audit.config.effective import Config
 from snowray.audit.model.assessment import Assessment, Needs
-from snowray.audit.model.defaults import DEFAULT_MAX_K, DEFAULT_RISK
+from snowray.audit.model.defaults import (
+    DEFAULT_MAX_K,
+    DEFAULT_MAX_REPOLLS,
+    DEFAULT_MAX_TIE_POLLS,
+    DEFAULT_RISK,
+)
 from snowray.audit.model.reading import Paths, Values, as_texts, read_files, roster_of
+from snowray.audit.model.timing import time_limit
 from snowray.audit.tune.result import TuneResult, refusal, success
 from snowray.audit.tune.tuning import Tuning
 from snowray.errors import InputError
@@ -25,8 +31,11 @@ def tune_chain(
     risk: float = DEFAULT_RISK,
     steered: bool = True,
     max_k: int = DEFAULT_MAX_K,
+    max_tie_polls: float = DEFAULT_MAX_TIE_POLLS,
+    max_repolls: int = DEFAULT_MAX_REPOLLS,
     stay_healthy: bool = False,
     round_trip: float | None = None,
+    max_finality: float | None = None,
     node_version: str | None = None,
     out: str | Path | None = None,
     force: bool = False,
@@ -37,13 +46,13 @@ def tune_chain(
     """Find the avalanchego config with the fewest expected polls that survives an outage within a risk.
 
     `config` is one node's files, whose other keys are kept, and any health replies. The keywords are the
-    flags of `snowray tune`, and `round_trip` is in milliseconds. Nothing is written without `out`. Bad input
-    raises `InputError`. If no config exists, the result's `found` is false.
+    flags of `snowray tune`, and `round_trip` and `max_finality` are in milliseconds. Nothing is written
+    without `out`. Bad input raises `InputError`. If no config exists, the result's `found` is false.
     """
     output = None if out is None else Path(out)
     if output:
         check_output(output, force=force)
-    needs = Needs(risk, max_faulty, as_texts(survive), steered)
+    needs = Needs(risk, max_faulty, as_texts(survive), steered, time_limit(max_finality, round_trip))
     if not needs.survive:
         raise InputError("survive needs an outage, such as 1 for the largest validator or 0 for none")
     configs, replies = read_files(config, node_version, subnet)
@@ -52,10 +61,10 @@ def tune_chain(
         validators, subnet, stake_column=stake_column, id_column=id_column, owner_column=owner_column
     )
     before = Assessment([old], roster_of(found, replies, subnet), needs, round_trip_ms=round_trip)
-    tuning = Tuning(before.roster, needs, max_k, stay_healthy)
+    tuning = Tuning(before.roster, needs, max_k, stay_healthy, max_tie_polls, max_repolls)
     if tuning.best is None:
         return refusal(tuning, before)
-    edit = with_parameters(old, tuning.best.parameters.numbers)
+    edit = with_parameters(old, tuning.best.numbers)
     for problem in edit.config.problems:
         if problem.fatal:
             raise InputError(f"a value that tune keeps is invalid. {problem.message} {problem.action}")
