@@ -22,6 +22,7 @@ def audit_chain(
     round_trip: float | None = None,
     max_finality: float | None = None,
     node_version: str | None = None,
+    validator_list: str | None = None,
     stake_column: str | None = None,
     id_column: str | None = None,
     owner_column: str | None = None,
@@ -35,7 +36,12 @@ def audit_chain(
     needs = Needs(risk, max_faulty, as_texts(survive), steered, time_limit(max_finality, round_trip))
     configs, replies = read_files(config, node_version, subnet)
     found = read_validators(
-        validators, subnet, stake_column=stake_column, id_column=id_column, owner_column=owner_column
+        validators,
+        subnet,
+        validator_list=validator_list,
+        stake_column=stake_column,
+        id_column=id_column,
+        owner_column=owner_column,
     )
     roster = roster_of(found, replies, subnet).with_down(as_texts(down))
     if not any(one.sybil_protection for one in configs):

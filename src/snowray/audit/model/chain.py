@@ -9,7 +9,7 @@ import numpy as np
 
 from snowray.audit.config.effective import Config
 from snowray.audit.config.releases import POLLING_GATE
-from snowray.audit.model.sampling import Floats, log_tails
+from snowray.audit.model.sampling import Floats, log_tail, log_tails
 from snowray.audit.model.streaks import expected_polls, polls_percentile
 from snowray.errors import InputError
 from snowray.finality.parameters import MAX_BETA
@@ -107,7 +107,7 @@ def polls_to_break_ties(total: int, tied: int, k: int) -> Floats:
 
     `tied` units are split evenly between two blocks, and the rest do not answer.
     """
-    chance = np.exp(log_tails(total, tied // 2, k)) + np.exp(log_tails(total, tied - tied // 2, k))
+    chance: Floats = np.exp(log_tails(total, tied // 2, k)) + np.exp(log_tails(total, tied - tied // 2, k))
     with np.errstate(divide="ignore", over="ignore"):
         return 1 / chance
 
@@ -152,7 +152,7 @@ class ChainModel:
         return self._restart_weight / self.total
 
     def log_good_poll(self, support: int) -> float:
-        return float(log_tails(self.total, support, self.parameters.k)[self.parameters.alpha_confidence])
+        return log_tail(self.total, support, self.parameters.k, self.parameters.alpha_confidence)
 
     def at(self, online: int) -> Liveness:
         share = connected_share(online, self.total)

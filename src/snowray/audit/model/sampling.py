@@ -4,6 +4,7 @@ Everything is a natural logarithm. No factorial of a weight is formed, so totals
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,3 +30,10 @@ def log_tails(total: int, marked: int, k: int) -> Floats:
     tails[least + 1 : least + mode + 1] = np.log1p(-np.cumsum(np.exp(terms[:mode])))
     tails[least + mode + 1 : most + 1] = np.logaddexp.accumulate(terms[:mode:-1])[::-1]
     return tails
+
+
+# A search asks for the same tails again with every alphaConfidence.
+@lru_cache(maxsize=2**15)
+def log_tail(total: int, marked: int, k: int, least: int) -> float:
+    """One of `log_tails`."""
+    return float(log_tails(total, marked, k)[least])

@@ -11,7 +11,7 @@ import numpy as np
 
 from snowray.audit.model.chain import STALL_POLLS, ChainModel
 from snowray.audit.model.roster import Roster
-from snowray.audit.model.sampling import log_tails
+from snowray.audit.model.sampling import log_tail
 from snowray.audit.model.streaks import expected_polls
 
 
@@ -24,7 +24,7 @@ def log_turn_chance(chain: ChainModel, roster: Roster, lying_share: float, negli
     """
     k, quorum, total = chain.parameters.k, chain.parameters.alpha_preference, chain.total
     behind = roster.able_to_lie(lying_share)
-    log_good = log_tails(total, total - behind, k)[chain.parameters.alpha_confidence]
+    log_good = log_tail(total, total - behind, k, chain.parameters.alpha_confidence)
     polls = min(STALL_POLLS, float(expected_polls(log_good, chain.parameters.beta)))
     # The gambler's ruin: a try gets through with chance 1 / (1 + r1 + r1·r2 + ...), where each r is the odds
     # that one turns back before the next turns.
@@ -34,11 +34,11 @@ def log_turn_chance(chain: ChainModel, roster: Roster, lying_share: float, negli
             break
         # The weight that has not turned yet counts as so many validators of this size.
         rivals = max(1, (total - behind) / stake)
-        log_turn = math.log(rivals) + float(log_tails(total, behind, k)[quorum])
+        log_turn = math.log(rivals) + log_tail(total, behind, k, quorum)
         if log_turn == -math.inf:
             return log_turn
         if turned:
-            log_odds += math.log(turned) + float(log_tails(total, total - behind, k)[quorum]) - log_turn
+            log_odds += math.log(turned) + log_tail(total, total - behind, k, quorum) - log_turn
             log_sum = float(np.logaddexp(log_sum, log_odds))
         else:
             log_tries = log_turn + math.log(polls)

@@ -39,6 +39,7 @@ def tune_chain(
     node_version: str | None = None,
     out: str | Path | None = None,
     force: bool = False,
+    validator_list: str | None = None,
     stake_column: str | None = None,
     id_column: str | None = None,
     owner_column: str | None = None,
@@ -58,7 +59,12 @@ def tune_chain(
     configs, replies = read_files(config, node_version, subnet)
     old = _the_one(configs)
     found = read_validators(
-        validators, subnet, stake_column=stake_column, id_column=id_column, owner_column=owner_column
+        validators,
+        subnet,
+        validator_list=validator_list,
+        stake_column=stake_column,
+        id_column=id_column,
+        owner_column=owner_column,
     )
     before = Assessment([old], roster_of(found, replies, subnet), needs, round_trip_ms=round_trip)
     tuning = Tuning(before.roster, needs, max_k, stay_healthy, max_tie_polls, max_repolls)

@@ -139,9 +139,9 @@ def _hard_to_turn(goal: Goal, candidate: Candidate) -> Candidate | None:
 
     def is_within(risk: float, preference: int) -> bool:
         chain = ChainModel(replace(given, alpha_preference=preference), goal.total)
-        if log_turn_chance(chain, roster, goal.max_faulty, risk) > math.log(risk):
+        if log_tipped_finality(chain, lying) > math.log(max(risk, most_tip)):
             return False
-        return log_tipped_finality(chain, lying) <= math.log(max(risk, most_tip))
+        return log_turn_chance(chain, roster, goal.max_faulty, risk) <= math.log(risk)
 
     if not is_within(max(goal.risk, most_turn), highest):
         return None
