@@ -36,7 +36,7 @@ def details(name, address, certificate):
     return H(sized(name.encode()), sized(address.encode()), sized(raw(certificate)))
 
 
-def set_digest(members):
+def set_digest(members, terms=None):
     parts = []
     for member in members:
         stake = int(member["stake"])
@@ -45,22 +45,29 @@ def set_digest(members):
             sized(stake.to_bytes(-(-stake.bit_length() // 8), "big")),
             raw(member["details"]),
         ]
-    return H(b"snowray set 2\0", *parts)
+    if terms is None:
+        return H(b"snowray set 2\0", *parts)
+    names = ("centibits", "sampling", "slot_ms", "block_bytes", "block_transactions")
+    numbers = [*terms["max_faulty"].split("/"), *(terms[name] for name in names)]
+    return H(b"snowray set 3\0", sized(terms["rule"].encode()), *(u64(int(one)) for one in numbers), *parts)
 
 
 def final_text(chain, number, height, hash):
     return b"snowray final 2\0" + chain + u64(number) + u64(height) + hash
 
 
-def change_text(chain, replaces, members):
-    return b"snowray change 2\0" + chain + u64(replaces) + set_digest(members)
+def change_text(chain, replaces, members, terms=None):
+    return b"snowray change 2\0" + chain + u64(replaces) + set_digest(members, terms)
 
 
 def block_hash(chain, block):
     header = block["header"]
     before = [raw(header[name]) for name in ("parent", "proposer", "history")]
     after = [raw(header[name]) for name in ("root", "next_set", "witnesses")]
-    return H(b"snowray block 2\0", chain, u64(block["height"]), *before, u64(header["count"]), *after)
+    label, time = b"snowray block 2\0", []
+    if "time" in header:
+        label, time = b"snowray block 3\0", [u64(header["time"])]
+    return H(label, chain, u64(block["height"]), *before, u64(header["count"]), *after, *time)
 
 
 def climb(leaf, index, count, path):
@@ -90,12 +97,14 @@ def read_genesis(genesis):
     return H("\n".join(lines).encode()), stakes
 
 
-def need_seal(stakes, max_faulty, text, signatures):
+def need_seal(stakes, terms, text, signatures):
     signers = [one["key"] for one in signatures]
     need(len(set(signers)) == len(signers) and set(signers) <= set(stakes))
     for one in signatures:
         Ed25519PublicKey.from_public_bytes(raw(one["key"])).verify(raw(one["signature"]), text)
-    need(sum(stakes[key] for key in signers) > Fraction(repr(max_faulty)) * sum(stakes.values()))
+    faulty = Fraction(str(terms["max_faulty"]))
+    share = (1 + faulty) / 2 if terms.get("rule") == "ray-bft" else faulty
+    need(sum(stakes[key] for key in signers) > share * sum(stakes.values()))
 
 
 def check_block(genesis, chain, proof):
@@ -118,7 +127,9 @@ def check_block(genesis, chain, proof):
 
 def check(genesis, proof, pin):
     chain, stakes = read_genesis(genesis)
-    need(proof["version"] == 1 and raw(proof["chain"]) == chain)
+    parts = [proof, proof.get("descendant", {}), *proof["changes"]]
+    is_new = any("terms" in part or "time" in part.get("header", {}) for part in parts)
+    need(proof["version"] == (2 if is_new else 1) and raw(proof["chain"]) == chain)
     check_block(genesis, chain, proof)
     top = proven = (proof["height"], raw(proof["hash"]))
     if later := proof.get("descendant"):
@@ -129,14 +140,15 @@ def check(genesis, proof, pin):
     if not proof["signatures"] and not changed:
         need(pin == top)
         return
-    last = 0
+    last, terms, stated = 0, genesis, genesis.get("rule") == "ray-bft"
     for number, (change, block) in enumerate(zip(proof["changes"], changed, strict=True)):
         need(last < change["height"] < proof["height"])
-        need(set_digest(change["members"]) == raw(change["header"]["next_set"]))
-        need_seal(stakes, genesis["max_faulty"], final_text(chain, number, *block), change["signatures"])
+        need(set_digest(change["members"], change.get("terms")) == raw(change["header"]["next_set"]))
+        need_seal(stakes, terms, final_text(chain, number, *block), change["signatures"])
         last, stakes = change["height"], {one["key"]: int(one["stake"]) for one in change["members"]}
-        need(len(stakes) == len(change["members"]))
-    need_seal(stakes, genesis["max_faulty"], final_text(chain, len(changed), *top), proof["signatures"])
+        need(len(stakes) == len(change["members"]) and ("terms" in change or not stated))
+        terms, stated = change.get("terms", terms), "terms" in change
+    need_seal(stakes, terms, final_text(chain, len(changed), *top), proof["signatures"])
 
 
 def holds(genesis, proof, pin=None):

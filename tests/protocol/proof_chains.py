@@ -21,8 +21,8 @@ from snowray.protocol.chain.digests import (
     proposal_text,
     set_digest,
 )
-from snowray.protocol.proofs.proving import Prover
-from snowray.protocol.wire.messages import NO_HASH, Block, Change, Member, Seal, Signature
+from snowray.protocol.proofs.proving import Prover, completed
+from snowray.protocol.wire.messages import NO_HASH, Block, Change, Member, Seal, SetTerms, Signature
 from tests.protocol.calm import crypto
 from tests.protocol.memory import MemoryStorage
 
@@ -68,10 +68,11 @@ class Ledger:
         self.storage = MemoryStorage(self.id)
         self.chain = Chain(self.genesis, crypto(0), self.storage)
 
-    def add(self, *transactions, stakes=None, old=False):
+    def add(self, *transactions, stakes=None, terms=None, old=False):
         chain, committee, change = self.chain, self.chain.committee, None
         if stakes is not None:
-            change = Change(self.id, committee.number, tuple(member(*one) for one in stakes.items()), ())
+            members = tuple(member(*one) for one in stakes.items())
+            change = Change(self.id, committee.number, members, (), terms)
             change = replace(change, approvals=signed(committee.keys, change_text(change)))
         handover = () if chain.previous is None else chain.handover().signatures
         proposer, history = committee.keys[-1], NO_HASH if old else chain.history.root
@@ -79,6 +80,8 @@ class Ledger:
         block = Block(
             chain.tip + 1, chain.tip_hash, proposer, history, transactions, b"", change, handover, place
         )
+        if committee.terms.rule == "ray-bft":
+            block = replace(block, time=1_700_000_000_000 + block.height)
         signature = SIGNERS[proposer].sign(proposal_text(hash_block(self.id, block)))
         hashed = hash_block(self.id, replace(block, signature=signature))
         assert chain.problem(hashed) is None
@@ -94,9 +97,9 @@ class Ledger:
     def proof(self, height, index=None, pin=None):
         prover = Prover(self.genesis, self.storage)
         if pin is not None:
-            return msgspec.json.decode(msgspec.json.encode(prover.pinned(height, index, pin)))
+            return msgspec.json.decode(msgspec.json.encode(completed(prover.pinned(height, index, pin), ())))
         changes = tuple(map(prover.succession, range(self.chain.set_number(height))))
-        proof = replace(prover.sealed(height, index, self.chain.anchor(height)), changes=changes)
+        proof = completed(prover.sealed(height, index, self.chain.anchor(height)), changes)
         return msgspec.json.decode(msgspec.json.encode(proof))
 
     def resigned(self, proof, numbers):
@@ -119,6 +122,51 @@ def changing():
     ledger.add(b"g", stakes={0: 3, 1: 1, 2: 3, 3: 1, 4: 1, 5: 1}).add()
     ledger.add(b"h", stakes=dict.fromkeys(range(5, 10), 2**70))
     return ledger.add(*letters("ijk")).add(b"l").add(b"m")
+
+
+def terms(rule, top, bottom):
+    return SetTerms(rule, top, bottom, 12_800, False, 500, 2**20, 100)
+
+
+def moving():
+    """Heights 1 and 2 are of ray-async, 3 to 5 of ray-bft with six validators, and then ray-async is back."""
+    ledger = Ledger(charter([1] * 4)).add(b"a")
+    ledger.add(b"b", stakes=dict.fromkeys(range(6), 1), terms=terms("ray-bft", 1, 3))
+    ledger.add(*letters("cde")).add(b"f")
+    return ledger.add(stakes=dict.fromkeys(range(4), 1), terms=terms("ray-async", 1, 4)).add(b"g")
+
+
+def inheriting():
+    """A founder makes up a first change with lax terms, and one key of set 2 then signs."""
+    true = changing()
+    lax = Ledger(true.charter).add().add(stakes=dict.fromkeys(range(5), 1), terms=terms("ray-async", 0, 1))
+    proof = true.resigned(true.proof(8), [5])
+    pinned = proof["changes"][1]
+    text = final_text(true.id, 1, 5, bytes.fromhex(true.hash(5)))
+    signatures = [
+        {"key": one.key.hex(), "signature": one.value.hex()} for one in signed([crypto(0).key], text)
+    ]
+    changes = [lax.add().proof(3)["changes"][0], pinned | {"signatures": signatures}]
+    return proof | {"version": 2, "changes": changes}
+
+
+def _moving_cases(ledger):
+    bft, back = ledger.proof(5), ledger.proof(6, 0)
+    first, second = back["changes"]
+    lax = first | {"terms": first["terms"] | {"rule": "ray-async"}}
+    short = second | {"signatures": second["signatures"][:4]}
+    return [
+        ("The block that changed the rule, which its own set's rule weighs", True, None, ledger.proof(2, 0)),
+        ("A transaction under ray-bft, from a genesis of ray-async", True, None, ledger.proof(3, 1)),
+        ("A block of ray-bft, with the change of rule pinned", True, 2, bft),
+        ("A block of ray-async that leads to a pinned block of ray-bft", True, 4, ledger.proof(1, 0, pin=4)),
+        ("Signed by exactly two thirds under ray-bft", False, None, ledger.resigned(bft, range(4))),
+        ("Other terms than the change stated", False, 2, bft | {"changes": [lax]}),
+        ("It has times and terms, and says version 1", False, None, bft | {"version": 1}),
+        ("Back under ray-async, with another max_faulty", True, None, back),
+        ("Signed by more than the genesis asks, but not its own set", False, 5, ledger.resigned(back, [0])),
+        ("The set of ray-bft ends without a quorum", False, None, back | {"changes": [first, short]}),
+    ]
 
 
 def upgraded():
@@ -156,6 +204,7 @@ def vectors():
         ("A stranger signs too", False, None, new.resigned(first, [0, 1, 9])),
         ("Another index", False, None, new.proof(1, 4) | {"index": 3}),
         ("A change is left out", False, None, last | {"changes": last["changes"][1:]}),
+        ("Made-up terms before a pinned change that states none", False, 5, inheriting()),
     ]
     old_cases = [
         ("A transaction in a block of version 1", True, None, old.proof(1, 1)),
@@ -170,7 +219,9 @@ def vectors():
         "change_text": change_text(change).hex(),
         "final_text": final_text(new.id, 0, 3, bytes.fromhex(new.hash(3))).hex(),
     }
-    return {"version": 1, "steps": steps, "chains": [_cases(new, new_cases), _cases(old, old_cases)]}
+    moved = moving()
+    chains = [_cases(new, new_cases), _cases(old, old_cases), _cases(moved, _moving_cases(moved))]
+    return {"version": 2, "steps": steps, "chains": chains}
 
 
 if __name__ == "__main__":

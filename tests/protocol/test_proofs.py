@@ -1,15 +1,25 @@
 """Proofs that hold, and every way of spoiling one."""
 
 import json
+from fractions import Fraction
 from hashlib import sha256
 
 import pytest
 
-from snowray.client import ProofError, verify_proof
+from snowray.client import ProofError, Proven, verify_proof
 from snowray.protocol.proofs import document
 from snowray.protocol.wire.messages import NO_HASH
 from tests.protocol import plain_verifier as plain
-from tests.protocol.proof_chains import VECTORS, Ledger, changing, charter, upgraded, vectors
+from tests.protocol.proof_chains import (
+    VECTORS,
+    Ledger,
+    changing,
+    charter,
+    inheriting,
+    moving,
+    upgraded,
+    vectors,
+)
 
 STORED = json.loads(VECTORS.read_text())
 CASES = [(chain["genesis"], case) for chain in STORED["chains"] for case in chain["proofs"]]
@@ -46,9 +56,7 @@ def test_both_verifiers_give_each_vector_its_verdict(genesis, case):
 def test_the_steps_of_the_vectors_follow_the_page():
     steps, first = STORED["steps"], STORED["chains"][0]
     chain, change = bytes.fromhex(first["chain"]), first["proofs"][2]["proof"]["changes"][0]
-    assert [plain.read_genesis(one["genesis"])[0].hex() == one["chain"] for one in STORED["chains"]] == [
-        True
-    ] * 2
+    assert all(plain.read_genesis(one["genesis"])[0].hex() == one["chain"] for one in STORED["chains"])
     assert plain.details(**steps["member"]).hex() == steps["details"] == change["members"][0]["details"]
     assert plain.set_digest(change["members"]).hex() == steps["set_digest"]
     assert plain.change_text(chain, 0, change["members"]).hex() == steps["change_text"]
@@ -95,7 +103,7 @@ def test_no_cut_of_the_text_passes_and_neither_does_a_field_given_twice():
 
 
 @pytest.mark.parametrize(
-    "make", [changing, upgraded, lambda: upgraded().add(b"e").add(stakes={7: 1}).add(b"f")]
+    "make", [changing, upgraded, moving, lambda: upgraded().add(b"e").add(stakes={7: 1}).add(b"f")]
 )
 def test_every_transaction_and_block_is_proven_pruned_or_not(make):
     ledger = make()
@@ -116,6 +124,28 @@ def test_every_transaction_and_block_is_proven_pruned_or_not(make):
             ledger.storage.pruned_below = tip + 1
             assert ledger.proof(height, index) == proof
             ledger.storage.pruned_below = 1
+
+
+def test_a_proof_says_who_signed_and_which_set_is_weakest():
+    ledger = moving()
+    proof = ledger.proof(3, 0)
+    proven = verify(ledger, proof)
+    assert (proven.set_number, proven.signers) == (1, tuple(one["key"] for one in proof["signatures"]))
+    assert (proven.signed_share, proven.weakest_share) == (pytest.approx(5 / 6), 1 / 4)
+    assert Fraction(proven.signed_share) <= Fraction(5, 6)
+    assert verify(ledger, proof, pin=(2, ledger.hash(2))).weakest_share == proven.signed_share
+    first = verify(ledger, ledger.proof(1))
+    assert (first.set_number, len(first.signers), first.signed_share) == (0, 1, 1 / 4)
+    pinned = verify(ledger, ledger.proof(3, 0, pin=4), pin=(4, ledger.hash(4)))
+    assert (pinned.set_number, pinned.signers, pinned.signed_share) == (None, (), None)
+    assert {proven, pinned} == {Proven(ledger.id.hex(), 3, ledger.hash(3), sha256(b"c").hexdigest(), 0)}
+    assert proven != first
+
+
+def test_a_pinned_change_inherits_no_made_up_terms():
+    true = changing()
+    with pytest.raises(ProofError, match="terms of set 2"):
+        verify(true, inheriting(), pin=(5, true.hash(5)))
 
 
 def test_paths_are_logarithmic():

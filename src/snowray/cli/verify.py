@@ -3,12 +3,17 @@
 import re
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 from snowray.cli.options import NO, OK, Json, show
 from snowray.errors import InputError
+
+if TYPE_CHECKING:
+    from snowray.protocol.proofs.document import Proven
+
+_SIGNERS_SHOWN = 10
 
 
 def verify(
@@ -55,9 +60,30 @@ def verify(
     if proven.id is not None:
         facts.append(f"Transaction {proven.id}")
         answer = f"the transaction is final, at height {proven.height} and index {proven.index}."
-    report = Report(title, answer, [Section("", facts)], Verdict(Severity.GOOD, "Proven"))
+    report = Report(
+        title, answer, [Section("", facts), Section("", _signing(proven))], Verdict(Severity.GOOD, "Proven")
+    )
     show(report, {"valid": True, **asdict(proven)}, json=json)
     return OK
+
+
+def _signing(proven: "Proven") -> list[str]:
+    from snowray.render.numbers import percent_down
+
+    share, weakest, signers = proven.signed_share, proven.weakest_share, proven.signers
+    if share is None or weakest is None:
+        return ["It leads to the pinned block, so it trusts no key."]
+    who = "1 validator" if len(signers) == 1 else f"{len(signers):,} validators"
+    lines = [f"Signed by {who} of set {proven.set_number}, with {percent_down(share)} of its stake:"]
+    lines += signers[:_SIGNERS_SHOWN]
+    if len(signers) > _SIGNERS_SHOWN:
+        lines.append(f"and {len(signers) - _SIGNERS_SHOWN:,} more, which --json lists.")
+    if weakest < share:
+        lines.append(
+            f"It also trusts an earlier set, of which only {percent_down(weakest)} signed. To avoid that, "
+            "--pin a later change of the set."
+        )
+    return lines
 
 
 def _parse_pin(text: str) -> tuple[int, str]:

@@ -6,12 +6,19 @@ from contextlib import suppress
 
 import msgspec
 from aiohttp import web
+from msgspec.structs import replace
 
 from snowray.node.api.requests import HttpError, check_query, parse_height, parse_id, timeout_seconds
 from snowray.node.validator import Node
 from snowray.protocol.host import WantAnchor
-from snowray.protocol.proofs.document import MAX_PROOF_BYTES, MAX_PROOF_CHANGES, MAX_PROOF_SIGNATURES, Proof
-from snowray.protocol.proofs.proving import Prover
+from snowray.protocol.proofs.document import (
+    MAX_PROOF_BYTES,
+    MAX_PROOF_CHANGES,
+    MAX_PROOF_SIGNATURES,
+    Proof,
+    Succession,
+)
+from snowray.protocol.proofs.proving import Prover, completed
 from snowray.protocol.wire.messages import Anchor
 
 _ASK_AGAIN_S = 1
@@ -27,6 +34,9 @@ class ProofRoutes:
         """The JSON of the changes that proofs have needed, with commas between. All replies share it."""
         self._totals = [(0, 0)]
         """For each set, the bytes of `_changes` that lead to it, and the signatures in them."""
+        self._last_changes: list[tuple[Succession, ...]] = [()]
+        """For each set, the change that began it, without its lists. Once a change has stated terms every
+        later one does, so the last alone decides a proof's version."""
         self.routes = [
             web.get("/tx/{id}/proof", self._prove_transaction),
             web.get("/blocks/{height}/proof", self._prove_block),
@@ -84,8 +94,11 @@ class ProofRoutes:
             change = self._prover.succession(len(self._totals) - 1)
             self._changes += (b"," if self._changes else b"") + msgspec.json.encode(change)
             self._totals.append((len(self._changes), self._totals[-1][1] + len(change.signatures)))
+            self._last_changes.append((replace(change, members=(), signatures=()),))
             await asyncio.sleep(0)
-        size, signatures = self._totals[min(set_number, len(self._totals) - 1)]
+        known = min(set_number, len(self._totals) - 1)
+        size, signatures = self._totals[known]
+        proof = replace(completed(proof, self._last_changes[known]), changes=())
         head, tail = msgspec.json.encode(proof).removesuffix(b"]}"), b"]}\n"
         length = len(head) + size + len(tail)
         if length > MAX_PROOF_BYTES or signatures + len(proof.signatures) > MAX_PROOF_SIGNATURES:

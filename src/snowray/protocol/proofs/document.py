@@ -8,8 +8,16 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
-from snowray.protocol.wire.messages import MAX_BLOCK_TRANSACTIONS, MAX_VALIDATORS, Count, Height
+from snowray.protocol.wire.messages import (
+    MAX_BLOCK_TRANSACTIONS,
+    MAX_VALIDATORS,
+    Count,
+    Height,
+    RuleName,
+    SetTerms,
+)
 
+LATEST_VERSION = 2
 MAX_PROOF_BYTES = 64 * 1024 * 1024
 MAX_PROOF_CHANGES = 10_000
 MAX_PROOF_SIGNATURES = 100_000
@@ -18,6 +26,7 @@ MAX_PROOF_SIGNATURES = 100_000
 Hex32 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 Hex64 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{128}\Z")]
 _Stake = Annotated[str, Meta(pattern=r"\A[1-9][0-9]{0,308}\Z")]
+_Fraction = Annotated[str, Meta(pattern=r"\A(0|[1-9][0-9]{0,18})/[1-9][0-9]{0,18}\Z")]
 _Path = Annotated[tuple[Hex32, ...], Meta(max_length=64)]
 
 
@@ -32,14 +41,33 @@ class Pin(NamedTuple):
     hash: str
 
 
-class Proven(msgspec.Struct, frozen=True):
-    """What a proof showed to be final. `id` and `index` are None if it was the proof of a block."""
+class Proven(msgspec.Struct, frozen=True, eq=False):
+    """What a proof showed to be final. `id` and `index` are None if it was the proof of a block.
+
+    Two are equal if they show the same thing, whoever signed. A proof that ends at a pinned block has no set,
+    signers or shares. Shares are of a set's stake, and are rounded down.
+    """
 
     chain: str
     height: int
     hash: str
     id: str | None
     index: int | None
+    set_number: int | None = None
+    signers: tuple[str, ...] = ()
+    """Their keys, in hexadecimal."""
+    signed_share: float | None = None
+    weakest_share: float | None = None
+    """The least that signed for any set that the proof trusts. Those keys alone could have made it all up."""
+
+    def _shown(self) -> tuple[object, ...]:
+        return self.chain, self.height, self.hash, self.id, self.index
+
+    def __eq__(self, other: object) -> bool:
+        return self._shown() == other._shown() if isinstance(other, Proven) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._shown())
 
 
 class _Part(msgspec.Struct, frozen=True, forbid_unknown_fields=True, gc=False):
@@ -64,6 +92,7 @@ class HeaderFields(_Part, frozen=True):
     root: Hex32
     next_set: Hex32
     witnesses: Hex32
+    time: Count | UnsetType = UNSET
 
 
 class OldBlock(_Part, frozen=True):
@@ -89,6 +118,29 @@ class Seat(_Part, frozen=True):
     details: Hex32
 
 
+class TermsFields(_Part, frozen=True):
+    """`messages.SetTerms`, as proofs, the files of changes and `/validators` write it."""
+
+    rule: RuleName
+    max_faulty: _Fraction
+    centibits: Count
+    sampling: bool
+    slot_ms: Count
+    block_bytes: Count
+    block_transactions: Count
+
+    @classmethod
+    def of(cls, terms: SetTerms) -> "TermsFields":
+        rule, top, bottom, *rest = msgspec.structs.astuple(terms)
+        return cls(rule, f"{top}/{bottom}", *rest)
+
+    def stated(self) -> SetTerms:
+        """The caller checks them with `terms_problem`."""
+        rule, faulty, *rest = msgspec.structs.astuple(self)
+        top, bottom = map(int, faulty.split("/"))
+        return SetTerms(rule, top, bottom, *rest)
+
+
 class Succession(_Part, frozen=True):
     """The block that ended a set, the set that it put in force, and the old set's seal on it."""
 
@@ -96,10 +148,13 @@ class Succession(_Part, frozen=True):
     header: HeaderFields
     members: Annotated[tuple[Seat, ...], Meta(min_length=1, max_length=MAX_VALIDATORS)]
     signatures: Signeds
+    terms: TermsFields | UnsetType = UNSET
+    """Those of the new set, if the change stated them."""
 
 
 class Proof(_Part, frozen=True, kw_only=True):
-    version: Literal[1]
+    version: Literal[1, 2]
+    """Always `version_needed`."""
     chain: Hex32
     height: Height
     hash: Hex32
@@ -112,6 +167,13 @@ class Proof(_Part, frozen=True, kw_only=True):
     signatures: Signeds
     """On the descendant, or without one on the block. A proof that ends at a pinned block has none."""
     changes: Annotated[tuple[Succession, ...], Meta(max_length=MAX_PROOF_CHANGES)]
+
+
+def version_needed(proof: Proof) -> int:
+    """The lowest that has all of its fields, so that older releases verify all that they can."""
+    headers = [proof.header, *(one.header for one in (proof.descendant, *proof.changes) if one is not UNSET)]
+    is_timed = any(header is not UNSET and header.time is not UNSET for header in headers)
+    return 2 if is_timed or any(change.terms is not UNSET for change in proof.changes) else 1
 
 
 class _Versioned(msgspec.Struct):
@@ -127,14 +189,16 @@ def parse_proof(text: bytes) -> Proof:
         top = msgspec.json.decode(text, type=_Versioned)
         if top.error is not None:
             raise ProofError(f"it is a node's refusal, which says: {top.error[:200]}")
-        if top.version != 1:
-            raise ProofError(f"it has version {top.version}, and this release reads version 1")
+        if top.version > LATEST_VERSION:
+            raise ProofError(f"it has version {top.version}, and this release reads up to {LATEST_VERSION}")
         proof = msgspec.json.decode(text, type=Proof)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise ProofError(f"it is not a whole proof: {str(error)[:200]}") from None
     # Readers differ on which of two fields with one name counts. No value has a colon, so each is a field.
     if text.count(b":") != msgspec.json.encode(proof).count(b":"):
         raise ProofError("it has a field twice")
+    if proof.version != (needed := version_needed(proof)):
+        raise ProofError(f"it says version {proof.version}, and has the fields of version {needed}")
     if len(proof.signatures) + sum(len(one.signatures) for one in proof.changes) > MAX_PROOF_SIGNATURES:
         raise ProofError(f"it is over the limit of {MAX_PROOF_SIGNATURES:,} signatures")
     return proof

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from snowray.protocol.chain import merkle
@@ -17,6 +18,8 @@ from snowray.protocol.proofs.document import (
     Signed,
     Signeds,
     Succession,
+    TermsFields,
+    version_needed,
 )
 from snowray.protocol.storage import Storage
 from snowray.protocol.wire.messages import Anchor, Header, Seal
@@ -32,7 +35,14 @@ def _hex(hashes: Sequence[bytes]) -> tuple[str, ...]:
 def _fields(header: Header) -> HeaderFields:
     parent, proposer, history = _hex((header.parent, header.proposer, header.history))
     root, next_set, witnesses = _hex((header.root, header.next_set, header.witnesses))
-    return HeaderFields(parent, proposer, history, header.count, root, next_set, witnesses)
+    time = UNSET if header.time is None else header.time
+    return HeaderFields(parent, proposer, history, header.count, root, next_set, witnesses, time)
+
+
+def completed(proof: Proof, changes: Sequence[Succession]) -> Proof:
+    """With these changes of the set, and the version that it then needs."""
+    proof = replace(proof, changes=tuple(changes))
+    return replace(proof, version=version_needed(proof))
 
 
 class _Tree:
@@ -49,7 +59,7 @@ class _Tree:
 
 
 class Prover:
-    """Its proofs have no `changes`. The caller adds `succession(n)` for each set n before the block's own."""
+    """Its proofs must be `completed`: a sealed one with `succession(n)` for each set n before its own."""
 
     def __init__(self, genesis: Committee, storage: Storage) -> None:
         self._genesis, self._storage = genesis, storage
@@ -82,7 +92,8 @@ class Prover:
         seats = (
             Seat(one.key.hex(), str(one.stake), details_digest(one).hex()) for one in block.change.members
         )
-        return Succession(height, _fields(header), tuple(seats), self._fewest(seal))
+        terms = UNSET if block.change.terms is None else TermsFields.of(block.change.terms)
+        return Succession(height, _fields(header), tuple(seats), self._fewest(seal), terms)
 
     def _bare(self, height: int, index: int | None) -> Proof:
         tree = self._tree(height)

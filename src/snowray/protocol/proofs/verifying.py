@@ -1,13 +1,18 @@
 """Checking a proof of finality, with nothing but the genesis and perhaps a pinned block."""
 
-from msgspec import UNSET
+from fractions import Fraction
 
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from snowray.finality.stakes import float_above
 from snowray.protocol.chain import merkle
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.digests import header_hash, old_block_hash, seats_digest
 from snowray.protocol.chain.signing import is_sealed, verify
+from snowray.protocol.chain.terms import terms_problem
 from snowray.protocol.proofs.document import HeaderFields, Pin, Proof, ProofError, Proven, Signeds, Succession
-from snowray.protocol.wire.messages import Header, Member, Seal, Signature
+from snowray.protocol.wire.messages import Change, Header, Member, Seal, Signature
 
 _raw = bytes.fromhex
 
@@ -15,8 +20,8 @@ _raw = bytes.fromhex
 def check_proof(genesis: Committee, proof: Proof, pin: Pin | None = None) -> Proven:
     """Raises `ProofError` unless every field is as a final block makes it.
 
-    It is sound while no set that signs in the proof has had more than max-faulty of its keys misused. With a
-    pin, that is asked only of the sets after the pinned block.
+    It is sound while no set that signs in the proof has had enough keys misused to make a seal, which its own
+    terms define. With a pin, that is asked only of the sets after the pinned block.
     """
     chain = genesis.terms.chain
     if proof.chain != chain.hex():
@@ -26,24 +31,35 @@ def check_proof(genesis: Committee, proof: Proof, pin: Pin | None = None) -> Pro
     top = _top(chain, proof)
     if pin is not None:
         _check_pin(chain, proof, top, pin)
-    if proof.signatures or proof.changes:
-        committee, ended = genesis, 0
-        for change in proof.changes:
-            if not ended < change.height < proof.height:
-                raise ProofError("its changes of the set are not in order, below the height that it proves")
-            committee, ended = _succeed(committee, change), change.height
-        _check_seal(committee, top, proof.signatures)
-    elif pin != top:
-        raise ProofError(f"it has no signatures, so it holds only with block {top.height} pinned")
-    if proof.id is UNSET or proof.index is UNSET:
-        return Proven(proof.chain, proof.height, proof.hash, None, None)
-    return Proven(proof.chain, proof.height, proof.hash, proof.id, proof.index)
+    id, index = (None, None) if proof.id is UNSET or proof.index is UNSET else (proof.id, proof.index)
+    proven = Proven(proof.chain, proof.height, proof.hash, id, index)
+    if not proof.signatures and not proof.changes:
+        if pin != top:
+            raise ProofError(f"it has no signatures, so it holds only with block {top.height} pinned")
+        return proven
+    committee, ended, trusted = genesis, 0, []
+    for change in proof.changes:
+        if not ended < change.height < proof.height:
+            raise ProofError("its changes of the set are not in order, below the height that it proves")
+        share = _check_seal(committee, _hashed(chain, change.height, change.header), change.signatures)
+        if pin is None or pin.height < change.height:
+            trusted.append(share)
+        committee, ended = _succeed(committee, change), change.height
+    share = _check_seal(committee, top, proof.signatures)
+    return replace(
+        proven,
+        set_number=committee.number,
+        signers=tuple(one.key for one in proof.signatures),
+        signed_share=share,
+        weakest_share=min([share, *trusted]),
+    )
 
 
 def _hashed(chain: bytes, height: int, fields: HeaderFields) -> Pin:
     parent, proposer, history = map(_raw, (fields.parent, fields.proposer, fields.history))
     root, next_set, witnesses = map(_raw, (fields.root, fields.next_set, fields.witnesses))
-    header = Header(height, parent, proposer, history, fields.count, root, next_set, witnesses)
+    time = None if fields.time is UNSET else fields.time
+    header = Header(height, parent, proposer, history, fields.count, root, next_set, witnesses, time)
     return Pin(height, header_hash(chain, header).hex())
 
 
@@ -102,22 +118,27 @@ def _check_pin(chain: bytes, proof: Proof, top: Pin, pin: Pin) -> None:
 
 
 def _succeed(committee: Committee, change: Succession) -> Committee:
+    number, terms = committee.number + 1, None if change.terms is UNSET else change.terms.stated()
+    if terms is None and committee.terms.stated:
+        # Otherwise an earlier set could make up lax terms, for the set after a pinned change to inherit.
+        raise ProofError(f"it does not give the terms of set {number}")
+    if terms is not None and (problem := terms_problem(terms)):
+        raise ProofError(f"in its set {number}, {problem}")
     seats = [(_raw(seat.key), int(seat.stake), _raw(seat.details)) for seat in change.members]
-    if seats_digest(seats).hex() != change.header.next_set:
-        raise ProofError(f"its set {committee.number + 1} is not the one that block {change.height} names")
-    _check_seal(committee, _hashed(committee.terms.chain, change.height, change.header), change.signatures)
+    if seats_digest(seats, terms).hex() != change.header.next_set:
+        raise ProofError(f"its set {number} is not the one that block {change.height} names")
     if len({key for key, _, _ in seats}) != len(seats):
-        raise ProofError(f"its set {committee.number + 1} has a key twice")
-    return Committee(
-        committee.terms, committee.number + 1, [Member.of(key, stake) for key, stake, _ in seats]
-    )
+        raise ProofError(f"its set {number} has a key twice")
+    members = tuple(Member.of(key, stake) for key, stake, _ in seats)
+    return committee.after(Change(committee.terms.chain, committee.number, members, (), terms))
 
 
-def _check_seal(committee: Committee, block: Pin, signed: Signeds) -> None:
+def _check_seal(committee: Committee, block: Pin, signed: Signeds) -> float:
+    """The signers' share of the stake, rounded down."""
     signatures = tuple(Signature(_raw(one.key), _raw(one.signature)) for one in signed)
-    if is_sealed(committee, Seal(committee.number, block.height, _raw(block.hash), signatures), verify):
-        return
     stake = committee.stake({one.key for one in signatures})
+    if is_sealed(committee, Seal(committee.number, block.height, _raw(block.hash), signatures), verify):
+        return -float_above(Fraction(-stake, committee.total))
     if stake > committee.thresholds.proof:
         raise ProofError(
             f"a signature on block {block.height} is false, repeated or not from set {committee.number}"
