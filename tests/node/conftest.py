@@ -32,9 +32,9 @@ def port():
 def found(tmp_path, port):
     """Make a network of this many equal validators, or with these stakes, and give its directory."""
 
-    def network(count, name="net", **choices):
+    def network(count, name="net", rule="ray-async", **choices):
         stakes = equal_stakes(count) if isinstance(count, int) else count
-        found_local(tmp_path / name, stakes, port, Choices(**choices))
+        found_local(tmp_path / name, stakes, port, Choices(rule=rule, **choices))
         return tmp_path / name
 
     return network

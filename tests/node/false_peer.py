@@ -7,6 +7,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from snowray.node.identity import parse_key
+from snowray.node.peers.tls import PROTOCOLS
 from snowray.protocol.chain.digests import hash_block, proposal_text
 from snowray.protocol.chain.merkle import History
 from snowray.protocol.wire import frames
@@ -36,10 +37,12 @@ def signed_block(chain, key, transactions, height=1, parent=None, history=None):
 class FalsePeer:
     """With no directory, it shows no certificate."""
 
-    def __init__(self, node, directory, *, greet=True, newest=ssl.TLSVersion.TLSv1_3):
+    def __init__(self, node, directory, *, greet=True, outdated=False, newest=ssl.TLSVersion.TLSv1_3):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname = False
         context.maximum_version = newest
+        if not outdated:
+            context.set_alpn_protocols(list(PROTOCOLS))
         context.load_verify_locations(node.path / "certificate.pem")
         if directory is not None:
             context.load_cert_chain(directory / "certificate.pem", directory / "key.pem")

@@ -19,11 +19,12 @@ from tests.node.store.chains import Grower, edit, sql
 from tests.node.store.crashes import files
 
 
-def test_init_makes_a_chain_of_censuses_and_keeps_the_types_of_its_fields(snowray, tmp_path):
-    made = snowray("init", tmp_path / "net", "--nodes", 5, "--base-port", 9000, "--json").json
+@pytest.mark.parametrize("rule", ["ray-bft", "ray-async"])
+def test_init_makes_a_chain_of_exact_counts_and_keeps_the_types_of_its_fields(snowray, tmp_path, rule):
+    made = snowray("init", tmp_path / "net", "--nodes", 5, "--base-port", 9000, "--rule", rule, "--json").json
     assert (made["tolerated_validators"], made["round_ms"], made["slot_ms"]) == (1, 1000, 1000)
     certificate = made["certificate"]
-    assert (certificate["model"], certificate["sampling"], certificate["k"]) == ("async", False, 5)
+    assert (certificate["model"], certificate["sampling"], certificate["k"]) == (rule[4:], False, 5)
     assert {type(certificate[name]) for name in ("k", "alpha", "validators", "horizon")} == {int}
     assert {type(certificate[name]) for name in ("tipping_point", "support_limit", "threshold")} == {float}
     with open_home(tmp_path / "net" / "node-3") as home:
@@ -41,32 +42,55 @@ def test_init_makes_a_chain_of_censuses_and_keeps_the_types_of_its_fields(snowra
     [
         ("", False, 1000, "cannot fork, whatever the delays, partitions and clocks"),
         ("--sampling --bits 80", True, 1000, "at most 2^-80"),
-        ("--nodes 128", False, 6400, "any 25 of the 128"),
-        ("--nodes 129", True, 6450, "119 more"),
+        ("--nodes 4", False, 1000, "tolerates any 1 of the 4 validators lying or silent"),
+        ("--nodes 7", False, 1000, "While at most 1/3 of stake lies"),
+        (
+            "--nodes 3 --max-faulty 0",
+            False,
+            1000,
+            "any 1 of the 3 validators offline. It survives crashes only",
+        ),
+        ("--nodes 129", False, 6450, "119 more"),
+        ("--nodes 128 --rule ray-async", False, 6400, "any 25 of the 128"),
+        ("--nodes 129 --rule ray-async", True, 6450, "119 more"),
         ("--round-ms 20", False, 1000, "slots of 1,000 ms"),
         ("--round-ms 3000", False, 3000, "slots of 3,000 ms"),
         ("--slot-ms 200 --round-ms 20", False, 200, "slots of 200 ms"),
-        ("--nodes 4", False, 1000, "That one can halt the chain alone"),
+        ("--nodes 3", False, 1000, "That one can halt the chain alone"),
+        ("--nodes 4 --rule ray-async", False, 1000, "That one can halt the chain alone"),
         ("--nodes 10 --max-faulty 0.4", False, 1000, "safe with any 4 of the 10"),
-        ("--nodes 3 --max-faulty 0.499 --sampling", True, 1000, "less than 0.1% of stake"),
+        ("--nodes 3 --max-faulty 0.499 --sampling --rule ray-async", True, 1000, "less than 0.1% of stake"),
     ],
 )
 def test_init_says_which_guarantee_the_chain_has(snowray, tmp_path, flags, sampling, slot_ms, words):
     ran = snowray("init", tmp_path / "net", *flags.split())
     assert words in " ".join(ran.out.split())
-    assert ("1.1 times" in ran.out, "can halt it" in ran.out) == (sampling, "--max-faulty" in flags)
+    assert ("1.1 times" in ran.out, "can halt it" in ran.out) == (sampling, "--max-faulty 0.4" in flags)
     terms = parse_genesis((tmp_path / "net" / "node-2" / "genesis.json").read_bytes()).committee.terms
     assert (terms.sampling, terms.slot) == (sampling, 1000 * slot_ms)
 
 
 @pytest.mark.parametrize(
-    ("nodes", "faulty", "tolerated"), [(4, 0.25, 0), (9, 0.25, 2), (10, 0.3, 1), (10, 0.1, 1)]
+    ("rule", "nodes", "faulty", "liars", "offline"),
+    [
+        ("ray-async", 4, 0.25, 1, 0),
+        ("ray-async", 9, 0.25, 2, 2),
+        ("ray-async", 10, 0.3, 3, 1),
+        ("ray-async", 10, 0.1, 1, 2),
+        ("ray-bft", 3, "1/3", 1, 0),
+        ("ray-bft", 6, "1/3", 2, 1),
+        ("ray-bft", 7, "1/3", 2, 2),
+        ("ray-bft", 6, 0.3333, 1, 2),
+        ("ray-bft", 4, 0, 0, 1),
+    ],
 )
 def test_the_validators_tolerated_neither_fork_nor_halt_the_chain(
-    snowray, tmp_path, nodes, faulty, tolerated
+    snowray, tmp_path, rule, nodes, faulty, liars, offline
 ):
-    made = snowray("init", tmp_path / "net", "--nodes", nodes, "--max-faulty", faulty, "--json").json
-    assert made["tolerated_validators"] == tolerated
+    flags = ("--rule", rule, "--nodes", nodes, "--max-faulty", faulty, "--json")
+    made = snowray("init", tmp_path / "net", *flags).json
+    assert (made["tolerated_liars"], made["tolerated_offline"]) == (liars, offline)
+    assert made["tolerated_validators"] == min(liars, offline)
 
 
 def test_a_genesis_of_2000_validators_opens(snowray, tmp_path):
@@ -78,7 +102,7 @@ def test_a_genesis_of_2000_validators_opens(snowray, tmp_path):
             new_identity(Address(f"{i}.example.org", 7705))[1].pem
         )
     made = snowray("init", tmp_path / "net", "--certificates", tmp_path / "certificates", "--json").json
-    assert (made["certificate"]["sampling"], made["tolerated_validators"]) == (True, 400)
+    assert (made["certificate"]["sampling"], made["tolerated_validators"]) == (False, 666)
     shutil.copy(tmp_path / "net" / "genesis.json", tmp_path / "mine")
     with open_home(tmp_path / "mine") as home:
         assert len(home.charter.committee.members) == 2000
@@ -110,6 +134,9 @@ def test_init_takes_stakes_and_warns_of_one_that_is_too_large(snowray, tmp_path)
         ("--nodes 3 --validators 3", "not both"),
         ("--base-port 65530", "base port"),
         ("--max-faulty 0.5", "max-faulty"),
+        ("--max-faulty 1e-30", "too many digits"),
+        ("--block-bytes 0", "the bytes of a block"),
+        ("--block-transactions 5001", "the transactions of a block"),
         ("--slot-ms 1", "a slot"),
         ("--address a:1 --sampling", "one key"),
         ("--round-ms 0", "milliseconds"),
@@ -197,7 +224,7 @@ HARMS = {
     ),
     "slot changed": (lambda path, _: change_genesis(path, slot_ms=99), "another genesis"),
     "sampling begun": (lambda path, _: change_genesis(path, sampling=True), "another genesis"),
-    "newer genesis": (lambda path, _: change_genesis(path, version=3), "Upgrade"),
+    "newer genesis": (lambda path, _: change_genesis(path, version=4), "Upgrade"),
     "long name": (lambda path, _: edit(path / "genesis.json", b"node-1", b"n" * 257), "over a limit"),
     "few blocks kept": (lambda path, _: configure(path, "keep_blocks = 99"), "at least 100"),
     "no function named": (lambda path, _: configure(path, 'validity = "rules.py"'), "FILE.py:name"),

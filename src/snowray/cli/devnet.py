@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from snowray.cli.init import DEFAULT_NODES, DEFAULT_PORT, BasePort
+from snowray.cli.init import DEFAULT_NODES, DEFAULT_PORT, BasePort, MaxFaulty, Rule
 from snowray.cli.options import NO, OK
 
 _REFRESH_S = 0.5
@@ -14,6 +14,8 @@ def devnet(
     *,
     nodes: Annotated[int, Parameter(help="A count of equal validators.")] = DEFAULT_NODES,
     base_port: BasePort = DEFAULT_PORT,
+    rule: Rule = "ray-bft",
+    max_faulty: MaxFaulty = None,
     load: Annotated[bool, Parameter(help="Send a few random transactions a second.")] = False,
 ) -> int:
     """Start validators on this machine with no set-up, and watch them.
@@ -26,7 +28,7 @@ def devnet(
     from tempfile import TemporaryDirectory
 
     from snowray.node.devnet import check_ports, started
-    from snowray.node.founding import equal_stakes, found_local
+    from snowray.node.founding import Choices, equal_stakes, found_local
     from snowray.node.report import describe_devnet, live_table
     from snowray.render.terminal import print_error, print_report
 
@@ -41,7 +43,9 @@ def devnet(
         signal.signal(number, interrupt)
     try:
         with TemporaryDirectory(prefix="snowray-devnet-") as directory:
-            charter = found_local(Path(directory), equal_stakes(nodes), base_port)
+            charter = found_local(
+                Path(directory), equal_stakes(nodes), base_port, Choices(max_faulty, rule=rule)
+            )
             check_ports(base_port, nodes)
             print_report(describe_devnet(Path(directory), charter.committee, base_port))
             with started(Path(directory), nodes, base_port) as children, live_table() as update:

@@ -1,11 +1,11 @@
 """`snowray init`: the genesis, keys and configs of a validator network."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from snowray.cli.options import OK, Json, Subnet, show
+from snowray.cli.options import OK, Json, Share, Subnet, show
 from snowray.cli.validators import DEFAULT_VALIDATOR_FLAGS, ValidatorFlags
 from snowray.errors import InputError
 from snowray.finality.parameters import DEFAULT_BITS, DEFAULT_MAX_FAULTY
@@ -13,6 +13,16 @@ from snowray.finality.parameters import DEFAULT_BITS, DEFAULT_MAX_FAULTY
 DEFAULT_NODES, DEFAULT_PORT = 5, 7700
 BasePort = Annotated[
     int, Parameter(help="Node i of N serves clients on this port + i, and peers on this port + N + i.")
+]
+Rule = Annotated[
+    Literal["ray-bft", "ray-async"],
+    Parameter(
+        help="How validators agree. ray-async is slower and tolerates less, but older releases run it."
+    ),
+]
+MaxFaulty = Annotated[
+    Share,
+    Parameter(help="The share of stake that may lie, below 1/2. Default: 1/3, or 0.2 under ray-async."),
 ]
 
 
@@ -24,11 +34,11 @@ def init(
     validators: Annotated[str | None, Parameter(help="A file of stakes, instead of --nodes.")] = None,
     subnet: Subnet = None,
     base_port: BasePort = DEFAULT_PORT,
-    max_faulty: Annotated[
-        float, Parameter(help="The share of stake that may lie, below 0.5.")
-    ] = DEFAULT_MAX_FAULTY,
+    rule: Rule = "ray-bft",
+    max_faulty: MaxFaulty = None,
     sampling: Annotated[
-        bool, Parameter(help="Poll random samples of the validators. Above 128 validators it always does.")
+        bool,
+        Parameter(help="Allow random samples of the votes. Above 128 validators, ray-async always samples."),
     ] = False,
     bits: Annotated[
         float, Parameter(help="With sampling, a height forks with probability at most 2^-BITS.")
@@ -39,6 +49,12 @@ def init(
     ] = None,
     round_ms: Annotated[
         int | None, Parameter(help="Make the slot at least this long. Validators do not wait for rounds.")
+    ] = None,
+    block_bytes: Annotated[
+        int | None, Parameter(help="The most bytes of transactions in a block. Default and most: 1,048,576.")
+    ] = None,
+    block_transactions: Annotated[
+        int | None, Parameter(help="The most transactions in a block. Default and most: 5,000.")
     ] = None,
     address: Annotated[
         str | None,
@@ -60,9 +76,15 @@ def init(
     from snowray.node.address import parse_address
     from snowray.node.init_report import describe_network, describe_operator
 
-    choices = founding.Choices(max_faulty, bits, round_ms, slot_ms, sampling)
+    choices = founding.Choices(max_faulty, bits, round_ms, slot_ms, sampling, rule)
+    if block_bytes is not None:
+        choices = choices._replace(block_bytes=block_bytes)
+    if block_transactions is not None:
+        choices = choices._replace(block_transactions=block_transactions)
     if address is not None:
-        if choices != founding.Choices() or (nodes, validators, certificates) != (None, None, None):
+        # Scripts for older releases may spell out what was then the default.
+        is_default = choices in (founding.Choices(), founding.Choices(DEFAULT_MAX_FAULTY))
+        if not is_default or (nodes, validators, certificates) != (None, None, None):
             raise InputError("--address makes one key, and takes only --base-port. The genesis sets the rest")
         founding.found_operator(directory, parse_address(address), base_port)
         show(*describe_operator(directory, parse_address(address)), json=json)

@@ -2,24 +2,39 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from snowray.errors import InputError
-from snowray.finality.parameters import DEFAULT_BITS, DEFAULT_MAX_FAULTY, check_count
+from snowray.finality.bft_certificate import A_THIRD
+from snowray.finality.parameters import DEFAULT_BITS, DEFAULT_MAX_FAULTY, check_bits, check_count
 from snowray.inputs.validator_set import ValidatorSet
 from snowray.node import home
 from snowray.node.address import LOOPBACK, MAX_PORT, Address
+from snowray.node.app_state import NO_STATE, canonical_state
 from snowray.node.config import config_text
 from snowray.node.disk import new_directory, write_new
-from snowray.node.genesis import Charter, Founder, Genesis, check_genesis, check_round, check_size, check_slot
+from snowray.node.genesis import (
+    MAX_GENESIS_BYTES,
+    Charter,
+    Founder,
+    FullGenesis,
+    Genesis,
+    check_genesis,
+    check_round,
+    check_size,
+    check_slot,
+)
 from snowray.node.identity import Identity, key_pem, new_identity, parse_identity
 from snowray.node.store.database import Owner
 from snowray.node.store.errors import FAULTS
 from snowray.node.store.opening import create_store
 from snowray.protocol.chain.committee import CENSUS_LIMIT
+from snowray.protocol.wire.messages import MAX_BLOCK_BYTES, MAX_BLOCK_TRANSACTIONS, RuleName
 
 _SLOT_MS_ON_ONE_MACHINE, _SLOT_MS_BETWEEN_HOSTS = 1000, 2000
 _MOST_COPIES = 128
@@ -28,13 +43,19 @@ _MOST_COPIES = 128
 class Choices(NamedTuple):
     """What the founders of a chain may choose."""
 
-    max_faulty: float = DEFAULT_MAX_FAULTY
+    max_faulty: float | Fraction | None = None
+    """By default, 1/3 under `ray-bft` and 0.2 under `ray-async`."""
     bits: float = DEFAULT_BITS
     round_ms: int | None = None
     """The slot is at least this long."""
     slot_ms: int | None = None
     sampling: bool = False
-    """Sample even in a set that is small enough for censuses."""
+    """A chain of `ray-async` that is too large for censuses samples whatever this says."""
+    rule: RuleName = "ray-bft"
+    block_bytes: int = MAX_BLOCK_BYTES
+    block_transactions: int = MAX_BLOCK_TRANSACTIONS
+    app_state: bytes = NO_STATE
+    """JSON text."""
 
 
 DEFAULT_CHOICES = Choices()
@@ -116,16 +137,46 @@ def _charter(
         Founder(name, stake, str(identity.address), identity.pem)
         for (name, stake), identity in zip(stakes.items(), identities, strict=True)
     )
-    genesis = Genesis(
-        version=2,
-        time_ms=time.time_ns() // 1_000_000,
-        slot_ms=slot_ms if choices.round_ms is None else max(slot_ms, check_round(choices.round_ms)),
-        sampling=choices.sampling or len(founders) > CENSUS_LIMIT,
-        max_faulty=choices.max_faulty,
-        bits=choices.bits,
-        validators=founders,
-    )
+    if choices.round_ms is not None:
+        slot_ms = max(slot_ms, check_round(choices.round_ms))
+    genesis = _genesis(founders, choices, slot_ms)
+    if len(genesis.encode()) > MAX_GENESIS_BYTES:
+        raise InputError(f"the genesis would be over the limit of {MAX_GENESIS_BYTES:,} bytes")
     return check_genesis(genesis)
+
+
+def _genesis(founders: tuple[Founder, ...], choices: Choices, slot_ms: int) -> Genesis | FullGenesis:
+    """People choose `ray-async` for older nodes and clients, so it has version 2 if that says it all."""
+    is_async, faulty = choices.rule == "ray-async", choices.max_faulty
+    if faulty is None:
+        faulty = DEFAULT_MAX_FAULTY if is_async else A_THIRD
+    time_ms, app_state = time.time_ns() // 1_000_000, canonical_state(choices.app_state)
+    sampling = choices.sampling or (is_async and len(founders) > CENSUS_LIMIT)
+    additions = (choices.block_bytes, choices.block_transactions, app_state)
+    is_plain = additions == (MAX_BLOCK_BYTES, MAX_BLOCK_TRANSACTIONS, NO_STATE)
+    if is_async and is_plain and not isinstance(faulty, Fraction):
+        return Genesis(
+            version=2,
+            time_ms=time_ms,
+            slot_ms=slot_ms,
+            sampling=sampling,
+            max_faulty=faulty,
+            bits=choices.bits,
+            validators=founders,
+        )
+    return FullGenesis(
+        version=3,
+        time_ms=time_ms,
+        rule=choices.rule,
+        max_faulty=str(faulty),
+        sampling=sampling,
+        bits=check_bits(choices.bits),
+        slot_ms=slot_ms,
+        block_bytes=choices.block_bytes,
+        block_transactions=choices.block_transactions,
+        validators=founders,
+        app_state=msgspec.Raw(app_state),
+    )
 
 
 def _write_validator(

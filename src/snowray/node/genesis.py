@@ -1,7 +1,7 @@
-"""The genesis file: who validates at first, with what stake, and the terms that never change."""
+"""The genesis file: who validates at first, with what stake, and on what terms."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Annotated, Literal
 
@@ -10,16 +10,22 @@ from msgspec import Meta
 
 from snowray.errors import InputError
 from snowray.finality.draws import MAX_SAMPLES
-from snowray.finality.parameters import check_count
+from snowray.finality.parameters import check_count, check_share
+from snowray.finality.stakes import exact_share
+from snowray.inputs.shares import read_share
 from snowray.node.address import Address, parse_address
+from snowray.node.app_state import NO_STATE, canonical_state
 from snowray.node.identity import parse_identity
 from snowray.protocol.chain.committee import Committee
-from snowray.protocol.chain.terms import Terms
-from snowray.protocol.wire.messages import MAX_VALIDATORS, Member
+from snowray.protocol.chain.digests import set_digest
+from snowray.protocol.chain.keys import key_problem
+from snowray.protocol.chain.terms import MAX_SLOT_MS, MIN_SLOT_MS, Terms, terms_problem
+from snowray.protocol.wire.messages import MAX_VALIDATORS, NO_HASH, Member, RuleName
 
 MIN_ROUND_MS, MAX_ROUND_MS = 5, 60_000
-MIN_SLOT_MS, MAX_SLOT_MS = 50, 600_000
 MAX_GENESIS_BYTES = 8 * 1024 * 1024
+VERSION = 3
+_MAX_DENOMINATOR = 2**62
 
 
 class Founder(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -50,7 +56,7 @@ class OldGenesis(_File, frozen=True, kw_only=True):
 
 
 class Genesis(_File, frozen=True, kw_only=True):
-    """It holds the certificate's inputs only. Every node works out the rest for itself."""
+    """Version 2. Its rule is `ray-async`, and releases that run only that rule can read it."""
 
     version: Literal[2]
     time_ms: Annotated[int, Meta(ge=0, le=2**53)]
@@ -61,6 +67,27 @@ class Genesis(_File, frozen=True, kw_only=True):
     validators: tuple[Founder, ...]
 
 
+class FullGenesis(_File, frozen=True, kw_only=True):
+    """Version 3. It states all of the first set's terms, and the chain's id covers every field."""
+
+    version: Literal[3]
+    time_ms: Annotated[int, Meta(ge=0, le=2**53)]
+    rule: RuleName
+    max_faulty: str
+    """Text, such as "1/3" or "0.2", because no JSON number is exactly a third."""
+    sampling: bool
+    bits: float
+    slot_ms: int
+    block_bytes: int
+    block_transactions: int
+    validators: tuple[Founder, ...]
+    app_state: msgspec.Raw = msgspec.Raw(NO_STATE)
+
+
+AnyGenesis = OldGenesis | Genesis | FullGenesis
+_FORMS: dict[int, type[AnyGenesis]] = {1: OldGenesis, 2: Genesis, 3: FullGenesis}
+
+
 class _Versioned(msgspec.Struct):
     version: int
 
@@ -69,8 +96,10 @@ class _Versioned(msgspec.Struct):
 class Charter:
     """A genesis that has been checked, and set 0 of its chain."""
 
-    genesis: Genesis | OldGenesis
+    genesis: AnyGenesis
     committee: Committee
+    app_state: bytes = NO_STATE
+    """Canonical JSON. It is `null` if the genesis has none."""
 
     @property
     def round_ms(self) -> int:
@@ -114,19 +143,21 @@ def parse_genesis(text: bytes) -> Charter:
     try:
         text = text.decode("utf-8-sig").encode()
         version = msgspec.json.decode(text, type=_Versioned).version
-        if version > 2:
-            raise InputError(f"this genesis has version {version}, and this release reads 2. Upgrade snowray")
-        if version == 1:
-            return check_genesis(msgspec.json.decode(text, type=OldGenesis))
-        return check_genesis(msgspec.json.decode(text, type=Genesis))
+        if version > VERSION:
+            raise InputError(
+                f"this genesis has version {version}, and this release reads {VERSION}. Upgrade snowray"
+            )
+        return check_genesis(msgspec.json.decode(text, type=_FORMS.get(version, FullGenesis)))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"this is not a genesis: {error}") from None
 
 
-def check_genesis(genesis: Genesis | OldGenesis) -> Charter:
+def check_genesis(genesis: AnyGenesis) -> Charter:
     check_size(len(genesis.validators))
     members = members_of(genesis.validators)
-    chain = _chain_id(genesis, members)
+    if isinstance(genesis, FullGenesis):
+        return _check_full(genesis, members)
+    chain = _old_chain_id(genesis, members)
     if isinstance(genesis, OldGenesis):
         # A round had to fit one message and one sync. A slot must fit a census, the advice and a fetch.
         slot_ms = max(1000, 8 * check_round(genesis.round_ms))
@@ -137,6 +168,34 @@ def check_genesis(genesis: Genesis | OldGenesis) -> Charter:
         slot_ms = check_slot(genesis.slot_ms)
         terms = Terms(chain, genesis.max_faulty, genesis.bits, genesis.sampling, 1000 * slot_ms)
     return Charter(genesis, Committee(terms, 0, members))
+
+
+def _check_full(genesis: FullGenesis, members: Sequence[Member]) -> Charter:
+    for member in members:
+        check_fits(member)
+        if problem := key_problem(member.key):
+            raise InputError(f"validator {member.name!r}: {problem}")
+    faulty = read_share("max-faulty", genesis.max_faulty)
+    check_share("max-faulty", faulty, below=0.5)
+    if exact_share(faulty).denominator > _MAX_DENOMINATOR:
+        raise InputError(f"max-faulty has too many digits: {genesis.max_faulty[:60]}")
+    unnamed = Terms(
+        NO_HASH,
+        faulty,
+        genesis.bits,
+        genesis.sampling,
+        1000 * genesis.slot_ms,
+        rule=genesis.rule,
+        block_bytes=genesis.block_bytes,
+        block_transactions=genesis.block_transactions,
+    )
+    if problem := terms_problem(stated := unnamed.as_stated()):
+        raise InputError(problem)
+    app_state = canonical_state(bytes(genesis.app_state))
+    parts = (genesis.time_ms.to_bytes(8), set_digest(members, stated), sha256(app_state).digest())
+    chain = sha256(b"snowray genesis 3\0" + b"".join(parts)).digest()
+    terms = replace(unnamed.replaced_by(stated), chain=chain, changed=False)
+    return Charter(genesis, Committee(terms, 0, members), app_state)
 
 
 def members_of(founders: Sequence[Founder]) -> list[Member]:
@@ -169,8 +228,8 @@ def check_fits(member: Member) -> None:
         ) from None
 
 
-def _chain_id(genesis: Genesis | OldGenesis, members: Sequence[Member]) -> bytes:
-    """A hash of all that validators must agree on. Names and addresses are not part of it, and can change."""
+def _old_chain_id(genesis: Genesis | OldGenesis, members: Sequence[Member]) -> bytes:
+    """Before version 3, it leaves out names and addresses."""
     if isinstance(genesis, OldGenesis):
         numbers = [genesis.round_ms, genesis.k, genesis.horizon]
     else:

@@ -11,6 +11,7 @@ from cryptography.x509.oid import NameOID
 
 from snowray.errors import InputError
 from snowray.node.address import Address, parse_address
+from snowray.protocol.chain.keys import key_problem
 
 _SCHEME = "snowray://"
 
@@ -62,6 +63,9 @@ def parse_identity(pem: bytes, *, check_signature: bool = True) -> Identity:
             raise ValueError
     except (ValueError, InvalidSignature, UnsupportedAlgorithm, x509.ExtensionNotFound, x509.InvalidVersion):
         raise InputError("this is not a certificate that snowray init made") from None
+    # A key of small order can sign its own certificate, so that check alone proves nothing.
+    if check_signature and (problem := key_problem(key.public_bytes_raw())):
+        raise InputError(problem)
     return Identity(
         key,
         certificate.public_bytes(serialization.Encoding.DER),

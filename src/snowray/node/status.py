@@ -11,6 +11,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from snowray.node.genesis import certificate_fields
 from snowray.node.validator import Node, is_halted
 from snowray.protocol.chain.digests import Hashed
+from snowray.protocol.wire.revisions import REVISION
 
 _POLLS_TO_FINALITY = 2
 """One to hold a block and one to finalize it. More dissent makes them larger, and no more numerous."""
@@ -66,6 +67,11 @@ def status(validator: Node) -> dict[str, Any]:
         "round_trip_ms": _milliseconds(vitals.round_trip) if vitals.polls else None,
         "recovery_target": vitals.recovery_target,
         "may_stop": validator.may_stop,
+        "rule": committee.terms.rule,
+        "view": vitals.view,
+        "view_changes": vitals.view_changes,
+        "revision": REVISION,
+        "outdated_peers": validator.mesh.outdated(),
     }
 
 
@@ -93,6 +99,7 @@ def peers(validator: Node) -> list[dict[str, Any]]:
                 "role": "source" if contact is None else contact.role,
                 "address": str(address) if address else None,
                 "connected": link is not None,
+                "revision": None if link is None else link.revision,
                 "bytes_in": 0 if link is None else link.bytes_in,
                 "bytes_out": 0 if link is None else link.bytes_out,
                 "bytes_queued": 0 if link is None else sum(link.outbox.waiting) + len(link.unwritten),

@@ -9,8 +9,10 @@ from collections import deque
 from contextlib import suppress
 
 from snowray.node.address import Address
+from snowray.node.peers.tls import PROTOCOLS
 from snowray.protocol.wire import frames
 from snowray.protocol.wire.codec import Message
+from snowray.protocol.wire.revisions import FIRST_REVISION
 
 _RECORD_BYTES = 16 * 1024
 _UNSENT_BYTES = 64 * 1024
@@ -40,6 +42,8 @@ class Link:
         self.secure = self.closed = False
         self.peer = b""
         """Its key, once the handshake has proven one."""
+        self.revision = FIRST_REVISION
+        """The latest revision of the wire that both ends speak, once the handshake is done."""
         self.admitted = False
         """Whether that key is on the roster. Any other peer is only a source of blocks."""
         self.nameless = False
@@ -68,6 +72,7 @@ class Link:
         try:
             self._tls.do_handshake()
             self.secure = True
+            self.revision = PROTOCOLS.get(self._tls.selected_alpn_protocol() or "", FIRST_REVISION)
         except ssl.SSLWantReadError:
             pass
         finally:

@@ -36,6 +36,7 @@ from snowray.protocol.wire.messages import (
     Tip,
     Want,
 )
+from snowray.protocol.wire.revisions import REVISION, revision_of
 
 MAX_HANDSHAKES = 256
 MAX_SOURCES = 4
@@ -57,6 +58,7 @@ _COSTLY = {Fetch: Lane.BLOCKS, Want: Lane.POOL}
 """Requests for much, each of which takes a quarter of a turn, and the lanes of their replies."""
 _FROM_SOURCES = (Tip, Finals, Blocks, Missing, Seal)
 _TO_SOURCES = (Tip, Fetch, SealRequest)
+_TOO_OLD = "its release cannot run the terms in force"
 _READ, _BOTH = selectors.EVENT_READ, selectors.EVENT_READ | selectors.EVENT_WRITE
 
 _log = logging.getLogger("snowray.node")
@@ -96,10 +98,25 @@ class Mesh:
     def has_links(self) -> bool:
         return bool(self.links)
 
+    def outdated(self) -> list[str]:
+        """The names of linked peers, followers too, whose release would stop at a change of terms."""
+        contacts = self.roster.contacts
+        return sorted(
+            contacts[key].name
+            for key, link in self.links.items()
+            if link.revision < REVISION and key in contacts
+        )
+
     def follow_sets(self, committee: Committee, previous: Committee | None) -> None:
         self._committee = committee
         self.roster.follow_sets(committee, previous, time.monotonic())
         self._apply_roster()
+        for link in [one for one in (*self._opening, *self.links.values()) if self._is_left_behind(one)]:
+            self._fail(link, frames.VersionError(_TOO_OLD))
+
+    def _is_left_behind(self, link: Link) -> bool:
+        """Such a peer can never vote again, so the machine must not count it as linked, or wait for it."""
+        return link.secure and link.revision < REVISION and self._committee.terms.stated
 
     async def run(self, listeners: Iterable[socket.socket], joins: Iterable[Address]) -> None:
         """Keep every link up until cancelled."""
@@ -147,13 +164,15 @@ class Mesh:
             self._loop.call_soon(self._ready)
 
     def send(self, sends: Sends) -> None:
-        """Each message is encoded once, and each peer gets one write."""
+        """Each message is encoded once, and each peer gets one write, of what its release can read."""
         links, written, now = self.links, {}, clock.now()
         for peers, message in sends:
             way, parts = frames.frames(message)
             for peer in peers:
                 link = links.get(peer)
-                if link is not None and (link.admitted or isinstance(message, _TO_SOURCES)):
+                if link is None or not (link.admitted or isinstance(message, _TO_SOURCES)):
+                    continue
+                if link.revision == REVISION or link.revision >= revision_of(message):
                     link.outbox.put(way, parts)
                     written[peer] = link
         for link in written.values():
@@ -284,6 +303,8 @@ class Mesh:
         link.admitted = link.peer in self.roster.contacts
         if link.peer == self.me:
             raise PeerError("it has this node's own key")
+        if self._is_left_behind(link):
+            raise frames.VersionError(_TOO_OLD)
         if link.admitted or link in self._invited:
             return
         if link.nameless == link.dialled or not self._is_cut_off():
@@ -291,7 +312,7 @@ class Mesh:
 
     def _is_cut_off(self) -> bool:
         """Whether the members that we know and have links to are too few to move the chain."""
-        return 4 * self._committee.stake([self.me, *self.links]) <= 3 * self._committee.total
+        return not self._committee.can_move(self._committee.stake([self.me, *self.links]))
 
     def _establish(self, link: Link, now: int) -> bool:
         """A link is up only after a hello: to a client that is refused, the handshake seems to succeed."""

@@ -11,6 +11,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from snowray.node.home import CERTIFICATE, KEY
 from snowray.protocol.wire.messages import PeerError
+from snowray.protocol.wire.revisions import FIRST_REVISION, REVISION
+
+PROTOCOLS = {f"snowray/2.{revision}": revision for revision in range(REVISION, FIRST_REVISION, -1)}
+"""Each revision by its name in ALPN, newest first. The first revision names none, and ignores ours."""
 
 
 def certified_key(der: bytes) -> bytes:
@@ -60,6 +64,7 @@ class Contexts:
         context = ssl.SSLContext(side)
         context.minimum_version = ssl.TLSVersion.TLSv1_3
         context.check_hostname = False
+        context.set_alpn_protocols(list(PROTOCOLS))
         if side == ssl.PROTOCOL_TLS_SERVER:
             context.verify_mode, context.num_tickets = ssl.CERT_OPTIONAL, 0
         else:
