@@ -22,6 +22,9 @@ Validators = Annotated[
 @Parameter(name="*", group="Reading --validators")
 @dataclass(frozen=True, kw_only=True)
 class ValidatorFlags:
+    validator_list: Annotated[
+        str | None, Parameter(help="The path of the validators in JSON with several lists: data.members.")
+    ] = None
     stake_column: Annotated[
         str | None, Parameter(help="The heading or JSON key of the stakes, if it is not a usual one.")
     ] = None
