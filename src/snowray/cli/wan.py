@@ -18,9 +18,10 @@ class _Shared(Shared):
 
     k: Annotated[int | None, Parameter(name="--k", help="snowflake: draws in a poll. Default: 20.")] = None
     max_faulty: Annotated[
-        Share, Parameter(help="ray-async: the share of stake that may lie, as 0.2 or 1/3. Default: 0.2.")
+        Share,
+        Parameter(help="The share of stake that may lie. Default: 1/3 for ray-bft, 0.2 for ray-async."),
     ] = None
-    model: Annotated[Literal["timely", "any-delay", "async"], Parameter(show=False)] = "async"
+    model: Annotated[Literal["timely", "any-delay", "async", "bft"], Parameter(show=False)] = "async"
     horizon: Annotated[int, Parameter(show=False)] = DEFAULT_HORIZON
 
 
@@ -32,7 +33,8 @@ def wan(
     rule: Annotated[
         tuple[str, ...],
         Parameter(
-            help="ray-async or snowflake. Repeat it to compare. Default: ray-async.", show_default=False
+            help="ray-bft, ray-async, snowflake or snowflake-tuned. Repeatable. Default: ray-async.",
+            show_default=False,
         ),
     ] = ("ray-async",),
     scenario: Annotated[WanScenario, Parameter(name="*", group="Scenario")] = _DEFAULT_SCENARIO,

@@ -69,7 +69,7 @@ def test_faults_are_an_axis_and_a_cell_that_cannot_run_is_skipped(sweep):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ('rule = ["ray-async", "ray"]\nvalidators = 5', "ray-async or snowflake, not 'ray'"),
+        ('rule = ["ray-async", "ray"]\nvalidators = 5', "no rule named 'ray': choose from ray-bft"),
         ("round-trip = 50\nmax-rounds = 9", "max-rounds is an option of simulate, and this plan is for wan"),
         ('command = "simulate"\nround-trip = 50', "round-trip is an option of wan"),
         ('command = "wan"\nmodel = "timely"', "wan plays the model async"),

@@ -46,7 +46,9 @@ def test_the_faulty_fit_their_share_and_faults_hit_only_the_honest():
 @pytest.mark.parametrize(
     ("flags", "said"),
     [
-        ("--rule ray", "snowray simulate plays the others"),
+        ("--rule ray", "snowray simulate plays ray, in lock step"),
+        ("--model bft", "give the rule ray-bft"),
+        ("--rule ray-bft --validators 5000", "Give --sampling, or fewer"),
         ("--model timely", "wan plays the model async"),
         ("--horizon 5", "a timed network has none"),
         ("--round-trip 50 --regions r.csv", "give only one"),
@@ -87,6 +89,9 @@ def test_bad_flags_are_refused(wan, flags, said):
         "--cold --rule snowflake",
         "--bits 40 --rule snowflake",
         "--max-faulty 0.1 --rule snowflake",
+        "--concurrent-polls 2 --rule snowflake-tuned",
+        "--sampling --rule ray-bft",
+        "--bits 40 --rule ray-bft",
         "--hold-back 10",
         "--notice 10",
         "--adversary balancer --faulty 0.01",

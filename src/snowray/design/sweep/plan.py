@@ -17,7 +17,7 @@ from snowray.design.flags import RULE_FLAGS, check_model
 from snowray.design.lockstep.scenario import Scenario
 from snowray.design.plugins import plugin_file
 from snowray.design.wan import scenario as timed
-from snowray.design.wan.job import RAY_ASYNC
+from snowray.design.wan.job import RAY_ASYNC, RAY_BFT, TUNED
 from snowray.design.wan.settings import LIST_FLAGS, OPTION_FLAGS, refuse_rounds
 from snowray.errors import InputError
 from snowray.finality.parameters import DEFAULT_VALIDATORS
@@ -155,14 +155,15 @@ def _key(typed: str) -> str:
 
 
 def _is_wan(table: dict[str, Any]) -> bool:
-    """A plan that does not say is for `wan` if it names ray-async, or a key that only `wan` has."""
+    """A plan that does not say is for `wan` if it names a rule or a key that only `wan` has."""
     given = {_key(typed): value for typed, value in table.items()}
     if "command" in given:
         if given["command"] not in ("simulate", "wan"):
             raise InputError(f'command must be "simulate" or "wan", not {quoted(str(given["command"]))}')
         return bool(given["command"] == "wan")
     rules = given["rule"] if isinstance(given.get("rule"), list) else [given.get("rule")]
-    return RAY_ASYNC in rules or any(key in WAN_DEFAULTS and key not in DEFAULTS for key in given)
+    is_timed = any(rule in rules for rule in (RAY_BFT, RAY_ASYNC, TUNED))
+    return is_timed or any(key in WAN_DEFAULTS and key not in DEFAULTS for key in given)
 
 
 def _values(table: dict[str, Any], is_wan: bool) -> dict[str, list[Any]]:

@@ -15,7 +15,7 @@ from snowray.design.sweep import timed
 from snowray.design.sweep.cells import AnyJob, Cell, lay_out
 from snowray.design.sweep.grid import played_cells
 from snowray.design.sweep.journal import AnyResult, open_journal
-from snowray.design.sweep.plan import DEFAULTS, WAN_DEFAULTS, Plan, Settings, read_plan
+from snowray.design.sweep.plan import DEFAULTS, Plan, Settings, read_plan
 from snowray.design.sweep.play import Outcome, outcomes, play_cells, unplayed
 from snowray.design.sweep.table import check_table_path, record, write_table
 from snowray.design.sweep.workers import Workers, dask_workers, local_workers, play
@@ -92,9 +92,8 @@ class _Run:
     scheduler: str | None
     cores: int
 
-    @property
-    def defaults(self) -> Settings:
-        return WAN_DEFAULTS if self.plan.is_wan else DEFAULTS
+    def defaults(self, settings: Settings) -> Settings:
+        return timed.defaults_for(settings) if self.plan.is_wan else DEFAULTS
 
     def play(
         self,

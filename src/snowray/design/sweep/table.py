@@ -1,7 +1,7 @@
 """A sweep as a tidy table: one row for each cell, with every option and every result."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -18,15 +18,17 @@ _LAST_COLUMN = "format_version"
 _INTERVALS = {"fork_interval": "fork_rate", "undecided_interval": "stall_rate"}
 _NOT_IN_A_CELL = ("percentiles_ms", "recoveries")
 """Lists that only the JSON has."""
+Defaults = Callable[[Settings], Settings]
+"""Every option's default, in a cell with these settings."""
 
 
-def record(outcome: Outcome[Any, Any], defaults: Settings) -> Settings:
+def record(outcome: Outcome[Any, Any], defaults: Defaults) -> Settings:
     """An option that the plan leaves open shows the value that the run took."""
     measured = msgspec.structs.asdict(outcome.result) if outcome.result else {}
     skipped = str(outcome.cell.refusal) if outcome.cell.refusal else None
     given = {key: shown(v) if isinstance(v, str) else v for key, v in outcome.cell.settings.items()}
-    given |= {key: float(value) for key, value in given.items() if isinstance(value, Fraction)}
-    return defaults | measured | given | {"skipped": skipped}
+    fields = defaults(outcome.cell.settings) | measured | given | {"skipped": skipped}
+    return {key: float(value) if isinstance(value, Fraction) else value for key, value in fields.items()}
 
 
 def check_table_path(path: Path) -> None:
@@ -41,7 +43,7 @@ def check_table_path(path: Path) -> None:
 
 
 def write_table(
-    outcomes: Sequence[Outcome[Any, Any]], defaults: Settings, kind: type[msgspec.Struct], path: Path
+    outcomes: Sequence[Outcome[Any, Any]], defaults: Defaults, kind: type[msgspec.Struct], path: Path
 ) -> None:
     """The file is replaced whole, so that a reader never sees half of it. `kind` is the results' class."""
     measures = [
@@ -52,7 +54,7 @@ def write_table(
             [f"{_INTERVALS[name]}_low", f"{_INTERVALS[name]}_high"] if name in _INTERVALS else [name]
         )
     ]
-    columns = list(dict.fromkeys([*defaults, *measures, "skipped", _LAST_COLUMN]))
+    columns = list(dict.fromkeys([*defaults({}), *measures, "skipped", _LAST_COLUMN]))
     draft = path.with_name(f".{path.name}.part")
     with draft.open("w", encoding="utf-8", newline="") as file:
         table = csv.DictWriter(file, columns)

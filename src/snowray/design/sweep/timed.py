@@ -6,7 +6,6 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from snowray.design.flags import among, rule_options
 from snowray.design.lockstep.charts import MARKERS, label, legend_below
 from snowray.design.sweep import grid
 from snowray.design.sweep.cells import Cell, checked_cells, digest
@@ -14,14 +13,13 @@ from snowray.design.sweep.plan import WAN_DEFAULTS, Plan, Settings, flag, locate
 from snowray.design.sweep.play import Outcome
 from snowray.design.sweep.workers import Workers
 from snowray.design.verdicts import verdict
-from snowray.design.wan.cast import choose_cast
 from snowray.design.wan.charts import COLOURS
-from snowray.design.wan.job import WanJob
+from snowray.design.wan.job import WanJob, rule_named
 from snowray.design.wan.processes import processes
 from snowray.design.wan.regions import read_regions, regions_of
 from snowray.design.wan.report import COLUMNS_NOTE, RESULT_COLUMNS, result_cells
 from snowray.design.wan.results import WanResult, play
-from snowray.design.wan.settings import OPTION_FLAGS, ignored, scenario_from
+from snowray.design.wan.settings import checked_jobs, default_max_faulty, ignored, scenario_from
 from snowray.design.wan.words import duration, table_taken
 from snowray.errors import InputError
 from snowray.render.content import Chart, Report, Section
@@ -35,21 +33,27 @@ TimedCell = Cell[WanJob | None]
 Played = Sequence[tuple[TimedCell, WanResult]]
 
 
+def defaults_for(settings: Settings) -> Settings:
+    rule = settings.get("rule", WAN_DEFAULTS["rule"]).lower()
+    return WAN_DEFAULTS | {"max_faulty": default_max_faulty(rule)}
+
+
 def lay_out(plan: Plan) -> list[TimedCell]:
     folder, read = plan.path.parent.resolve(), cache(read_regions)
 
     def cell(settings: Settings) -> TimedCell:
-        given = WAN_DEFAULTS | located(settings, folder)
+        defaults = defaults_for(settings)
+        given = defaults | located(settings, folder)
         try:
             scenario, found = scenario_from(given), plan.validator_sets[origin_of(settings)]
-            options = rule_options(found, among(given, OPTION_FLAGS))
-            cast = choose_cast(found, regions_of(scenario, read), scenario, options.max_faulty)
-            job = WanJob(given["rule"].lower(), options, scenario, cast)
-            job.check()
+            (job,) = checked_jobs(
+                [rule_named(given["rule"])], found, regions_of(scenario, read), scenario, given
+            )
         except InputError as error:
             return Cell(settings, None, "", error)
         # Defaults are left out, so that an option added in a later release changes no key.
-        chosen = {key: value for key, value in settings.items() if value != WAN_DEFAULTS[key]}
+        chosen = {key: value for key, value in settings.items() if value != defaults[key]}
+        cast = job.cast
         hit = [fault.places for fault in cast.faults]
         network = [cast.stakes, cast.faulty, cast.absent, hit, cast.regions.round_trips]
         return Cell(settings, job, digest(["wan", chosen, network]), None)

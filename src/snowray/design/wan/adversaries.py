@@ -1,17 +1,18 @@
 """Validators that lie, all in one mind. They see every message as it is sent, and take no time to think.
 
 Whenever a liar is the first proposer that is online, it signs two blocks, red and blue, and gives each to one
-camp of honest validators. At other heights the liars answer every query with a block that nobody else has.
+camp of honest validators. At other heights the liars name a block that nobody else has. The liars here answer
+the polls of Snowflake and ray-async. `bft_liars.py` has those who vote under ray-bft.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from random import Random
 
 from msgspec.structs import replace
 
-from snowray.design.wan.job import SNOWFLAKE, WanJob
+from snowray.design.wan.job import RAY_ASYNC, RAY_BFT, WanJob
 from snowray.design.wan.ledger import Library, SharedCrypto
 from snowray.design.wan.network import NEVER, Network, Station
 from snowray.protocol.agreement.ray_async.guiding import guide_of
@@ -63,19 +64,40 @@ class Liars:
         self._contests: dict[int, Rivalry] = {}
         self._subtrees: list[Sequence[bytes]] = []
         self._history = History(0, lambda leaf: self._subtrees[leaf - 1])
-        network.tap = self._see
+        network.tap = self.see
         for liar in liars:
             liar.start(_Liar(self))
-        if job.rule != SNOWFLAKE:
+        if job.rule == RAY_ASYNC:
             network.at(0, self._guide)
 
     def red_share(self) -> float:
         """Of all the stake: how much of it, all honest, is given the red block."""
         return self.job.cast.share(station.place for station in self.honest) / 2
 
+    def choose_camps(self) -> tuple[list[Station], list[Station]]:
+        room = self.red_share() * self.committee.total
+        camps: tuple[list[Station], list[Station]] = ([], [])
+        for station in self.honest:
+            stake = self.committee.stakes[station.key]
+            colour = RED if stake / 2 <= room else BLUE
+            room -= stake * (colour == RED)
+            camps[colour].append(station)
+        return camps
+
+    @cached_property
+    def camps(self) -> tuple[list[Station], list[Station]]:
+        """Those who are given red, and those who are given blue."""
+        return self.choose_camps()
+
+    def sign(self, liar: bytes, text: bytes) -> bytes:
+        return SharedCrypto(liar, self._library).sign(text)
+
     def claim(self, contest: Rivalry, asker: Station) -> bytes:
         """The block that the liars name to this validator."""
         return contest.named.get(asker, contest.twins[RED].hash)
+
+    def on_height(self, contest: Rivalry) -> None:
+        """A height begins, whoever proposes first."""
 
     def on_proposal(self, contest: Rivalry) -> None:
         """The camps are chosen, and the twins are about to be sent."""
@@ -93,11 +115,11 @@ class Liars:
         proposer = self.liars.get(first) or next(iter(self.liars.values()))
         parent = chain[-1].hash if chain else self.committee.terms.chain
         leads = first in self.liars
-        twins = (
-            self._forge(proposer, height, parent, RED, leads),
-            self._forge(proposer, height, parent, BLUE, leads),
-        )
+        time = 1 + ((chain[-1].block.time or 0) if chain else 0) if self.job.rule == RAY_BFT else None
+        empty = Block(height, parent, proposer.key, self._history.root, (), bytes(64), time=time)
+        twins = (self._forge(empty, RED, leads), self._forge(empty, BLUE, leads))
         self._contests[height] = contest = Rivalry(height, twins, leads)
+        self.on_height(contest)
         if leads:
             self.network.at(self.network.now, partial(self._propose, proposer, contest))
 
@@ -114,30 +136,28 @@ class Liars:
             return next((Blocks((twin.block,)) for twin in contest.twins if twin.hash == message.block), None)
         return None
 
-    def _forge(self, proposer: Station, height: int, parent: bytes, colour: int, shown: bool) -> Hashed:
+    def _forge(self, empty: Block, colour: int, shown: bool) -> Hashed:
         """A valid block of the usual size. One that is never shown is not the height's proposal."""
         scenario = self.job.scenario
-        first = 2**63 + (2 * height + colour) * scenario.transactions
+        first = 2**63 + (2 * empty.height + colour) * scenario.transactions
         numbers = range(first, first + (scenario.transactions if shown else 1))
         transactions = tuple(number.to_bytes(scenario.transaction_bytes) for number in numbers)
-        unsigned = Block(height, parent, proposer.key, self._history.root, transactions, bytes(64))
+        unsigned = replace(empty, transactions=transactions)
         hashed = hash_block(self.committee.terms.chain, unsigned)
-        signature = SharedCrypto(proposer.key, self._library).sign(proposal_text(hashed))
+        signature = self.sign(empty.proposer, proposal_text(hashed))
         return hashed._replace(block=replace(unsigned, signature=signature))
 
     def _propose(self, proposer: Station, contest: Rivalry) -> None:
-        room, camps = self.red_share() * self.committee.total, ([], [])  # type: ignore[var-annotated]
-        for station in self.honest:
-            stake = self.committee.stakes[station.key]
-            colour = RED if stake / 2 <= room else BLUE
-            room -= stake * (colour == RED)
-            camps[colour].append(station.key)
-            self._name(contest, station, contest.twins[colour].hash)
+        sends: Sends = []
+        for camp, twin in zip(self.camps, contest.twins, strict=True):
+            sends.append(([station.key for station in camp], Proposal(twin.block)))
+            for station in camp:
+                self._name(contest, station, twin.hash)
         self.on_proposal(contest)
         self._library.hashed(contest.twins[RED].block)
-        proposer.send([(camp, Proposal(twin.block)) for camp, twin in zip(camps, contest.twins, strict=True)])
+        proposer.send(sends)
 
-    def _see(self, sender: Station, message: Message) -> None:
+    def see(self, sender: Station, peers: Sequence[bytes], message: Message) -> None:
         if (type(message) is Query or type(message) is Reply) and message.block is not None:
             contest = self._contests.get(message.height)
             if contest and contest.named.get(sender) != message.block and sender.key not in self.liars:

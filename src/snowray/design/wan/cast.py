@@ -49,6 +49,8 @@ class Cast:
     is_count: bool
     regions: Regions
     faulty: tuple[int, ...]
+    allowed: float | Fraction
+    """The share within which they were chosen, unless they were named."""
     absent: tuple[int, ...]
     """Those that the validators' file shows as inactive or disconnected."""
     faults: tuple[Fault, ...]
@@ -67,17 +69,20 @@ def choose_cast(
             "snowray simulate plays more, in lock step"
         )
     chooser = _Chooser(found, regions, scenario.seed)
+    allowed = scenario.faulty_share(max_faulty)
     if scenario.faulty_id:
         faulty = chooser.named(scenario.faulty_id, "--faulty-id")
     else:
-        faulty = chooser.within(scenario.faulty_share(max_faulty), "faulty", scenario.faulty_set == "largest")
+        faulty = chooser.within(allowed, "faulty", scenario.faulty_set == "largest")
     chooser.free = [place for place in chooser.free if place not in faulty]
     if not chooser.free:
         raise InputError("every validator with stake is faulty or offline, so there is nobody to simulate")
     faults = [chooser.fault("outage", text) for text in scenario.outage]
     faults += [chooser.fault("partition", text) for text in scenario.partition]
     absent = tuple(place for place, one in enumerate(chooser.staked) if not is_online(one))
-    return Cast(chooser.stakes, found.is_count, regions, tuple(sorted(faulty)), absent, tuple(faults))
+    return Cast(
+        chooser.stakes, found.is_count, regions, tuple(sorted(faulty)), allowed, absent, tuple(faults)
+    )
 
 
 class _Chooser:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from snowray.design.wan.job import RAY_ASYNC, SNOWFLAKE, WanJob
+from snowray.design.wan.job import RAY_ASYNC, RAY_BFT, SNOWFLAKE, TUNED, WanJob
 from snowray.design.wan.results import WanResult
 from snowray.design.wan.words import duration, size
 from snowray.render.content import printable
@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-COLOURS = {RAY_ASYNC: "#1f6fb4", SNOWFLAKE: "#d9782d"}
-_DASHES = {RAY_ASYNC: "-", SNOWFLAKE: "--"}
+COLOURS = {RAY_BFT: "#1f6fb4", RAY_ASYNC: "#3d9970", SNOWFLAKE: "#d9782d", TUNED: "#8c3b1b"}
+_DASHES = {RAY_BFT: "-", RAY_ASYNC: "-.", SNOWFLAKE: "--", TUNED: ":"}
 
 
 class Timeline(NamedTuple):
@@ -27,7 +27,7 @@ def finality(results: Sequence[WanResult]) -> "Figure":
 
     figure, plots = new_figure(rows=2, height=2.3, share_x=False)
     _draw_results(plots[0], plots[1], results)
-    _set_heights(plots[0], [3, 1])
+    _set_heights(plots[0], [3, max(1, len(results) / 2)])
     return figure
 
 
@@ -48,11 +48,11 @@ def whole_run(job: WanJob, results: Sequence[WanResult], timelines: Sequence[Tim
     figure, plots = new_figure(rows=3, height=2.5, share_x=False)
     _draw_results(plots[0], plots[1], results)
     _draw_growth(plots[2], job, timelines)
-    _set_heights(plots[0], [3, 1, 3])
+    _set_heights(plots[0], [3, max(1, len(results) / 2), 3])
     return figure
 
 
-def _set_heights(plot: "Axes", ratios: list[int]) -> None:
+def _set_heights(plot: "Axes", ratios: list[float]) -> None:
     if grid := plot.get_gridspec():
         grid.set_height_ratios(ratios)
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from snowray.design.wan.charts import COLOURS
-from snowray.design.wan.job import RULES
 from snowray.design.wan.processes import processes
 from snowray.design.wan.results import Progress, WanResult
 from snowray.design.wan.run import jobs_for
@@ -25,6 +24,7 @@ _NETWORKS: dict[str, tuple[int, dict[str, float]]] = {
     "The same, 20% offline": (150, {"faulty": 0.2}),
 }
 _BAR = 0.36
+RULES = ("ray-async", "snowflake")
 
 
 @dataclass(frozen=True)

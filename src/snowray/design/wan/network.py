@@ -51,8 +51,8 @@ class Network:
         """Messages about later heights are neither sent nor counted."""
         self.holds_back: Callable[[Station, Station, Message], bool] | None = None
         """An adversary's choice of the messages that wait. Call `release` when it changes."""
-        self.tap: Callable[[Station, Message], None] | None = None
-        """Sees every message as it is sent."""
+        self.tap: Callable[[Station, Sequence[bytes], Message], None] | None = None
+        """Sees every message as it is sent, and to whom."""
         self.plain = not (scenario.loss or scenario.jitter or scenario.bandwidth)
         self._random = random.random
         self._actions: dict[int, list[Callable[[], None]]] = {}
@@ -222,7 +222,7 @@ class Station:
             self.messages += len(peers)
             self.bytes += size * len(peers)
             if network.tap is not None:
-                network.tap(self, message)
+                network.tap(self, peers, message)
             if plain:
                 for peer in peers:
                     to = stations[peer]

@@ -13,11 +13,15 @@ class TrialRecord:
     def __init__(self, honest: Iterable[int]) -> None:
         self.proposed: dict[int, int] = {}
         """When each height's first block was made."""
+        self.submitted: dict[int, int] = {}
+        """When clients first handed in each height's transactions."""
         self.finals: dict[int, list[int]] = {place: [] for place in honest}
         """When each validator finalized each height."""
         self.chain: list[Hashed] = []
         """The first block to be final at each height."""
         self.forked = False
+        self.stall: str | None = None
+        """Why validators were left undecided, if any were."""
         self.heights = 0
         """How many the run tried to finalize."""
         self.gone: set[int] = set()
@@ -37,11 +41,16 @@ class TrialRecord:
 
     def waits(self) -> list[int]:
         """From each height's proposal to each finality."""
-        return [
-            time - self.proposed[height]
-            for times in self.finals.values()
-            for height, time in enumerate(times, 1)
-        ]
+        return self._since(self.proposed)
+
+    def waits_from_submission(self) -> list[int]:
+        """A liar needs no client's transactions, and may propose before they come."""
+        return self._since(
+            {at: min(time, self.submitted.get(at, time)) for at, time in self.proposed.items()}
+        )
+
+    def _since(self, starts: dict[int, int]) -> list[int]:
+        return [time - starts[at] for times in self.finals.values() for at, time in enumerate(times, 1)]
 
     def timeline(self) -> list[int]:
         """When most validators had each height final, for as long as they did."""

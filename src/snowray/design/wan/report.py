@@ -5,31 +5,44 @@ from functools import partial
 
 from snowray.design.verdicts import verdict, worst_first
 from snowray.design.wan import charts, words
-from snowray.design.wan.job import RAY_ASYNC, SNOWFLAKE, WanJob
+from snowray.design.wan.job import SNOWFLAKE, TUNED, WanJob
 from snowray.design.wan.results import WanResult
 from snowray.design.wan.words import duration, size
 from snowray.render.content import Chart, Report, Section, Table
 from snowray.render.numbers import counted, down, percent_up
 
-RESULT_COLUMNS = ("Median", "99th percentile", "Messages", "Bytes", "Transactions/s", "Forks", "Undecided")
+RESULT_COLUMNS = (
+    *("Forks", "Undecided", "Median", "99th percentile", "From submission"),
+    *("Messages", "Bytes", "Transactions/s"),
+)
 COLUMNS_NOTE = (
-    "Times run from a block's proposal to each honest validator's finality. Messages and bytes are what an "
+    "Forks and undecided count trials. Times run from a block's proposal to each honest validator's "
+    "finality. The median from submission includes any wait for a proposer. Messages and bytes are what an "
     "honest validator sends for one height, on average. Transactions/s is for blocks of the given size, one "
-    "after another. Forks and undecided count trials. Every figure is a simulation, and no proof."
+    "after another. Every figure is a simulation, and no proof."
+)
+_OVERLAP_NOTE = (
+    "avalanchego proposes a block before its parent is final. Here every rule waits, so Transactions/s "
+    "understates what Snowflake can carry."
 )
 
 
 def result_cells(result: WanResult) -> list[str]:
     rate = result.transactions_per_second
     return [
+        f"{result.forks:,} of {result.trials:,}",
+        f"{result.undecided:,} of {result.trials:,}",
         duration(result.median_ms),
         duration(result.p99_ms),
+        duration(result.submission_median_ms, "undecided" if result.median_ms is None else "-"),
         f"{result.messages:,.0f}",
         size(result.bytes),
         "-" if rate is None else down(rate),
-        f"{result.forks:,} of {result.trials:,}",
-        f"{result.undecided:,} of {result.trials:,}",
     ]
+
+
+def overlap_notes(results: Sequence[WanResult]) -> list[str]:
+    return [_OVERLAP_NOTE] if any(result.rule in (SNOWFLAKE, TUNED) for result in results) else []
 
 
 def wan_report(
@@ -48,7 +61,7 @@ def wan_report(
     table = Table(("Rule", *RESULT_COLUMNS), [[result.rule, *result_cells(result)] for result in results])
     caption = "Simulated: the share of honest validators that are final, and what each sends for one height."
     sections = [
-        Section("", [table, COLUMNS_NOTE, *_busiest(results)]),
+        Section("", [table, COLUMNS_NOTE, *overlap_notes(results), *_busiest(results)]),
         Section("Time to finality", [Chart(caption, partial(charts.finality, results))]),
     ]
     if any(result.recoveries for result in results):
@@ -112,23 +125,28 @@ def _answer(results: Sequence[WanResult]) -> str:
             stalls = f", and left some undecided in {result.undecided:,} {of_all}" if result.undecided else ""
             cost = f"on {result.messages:,.0f} messages a validator"
             said.append(f"{result.rule} took a median of {duration(result.median_ms)}, {cost}{stalls}.")
-    said += _cheaper({result.rule: result for result in results if not (result.forks or result.undecided)})
-    attacked = [one for one in results if one.adversary != "offline" and one.faulty_stake and not one.forks]
+        if result.stall and not result.forks:
+            said.append(f"It stalled because {result.stall}.")
+    said += _best([result for result in results if not (result.forks or result.undecided)])
+    lied_to = (one for one in results if one.adversary not in ("offline", "silent") and one.faulty_stake)
+    attacked = [one for one in lied_to if not one.forks]
     if attacked:
-        who = "" if len(attacked) == len(results) else f" for {attacked[0].rule}"
+        who = "" if len(attacked) == len(results) else f" for {' or '.join(one.rule for one in attacked)}"
         said.append(
             f"0 forks in {counted(attacked[0].trials, 'trial')}{who} shows only that the fork rate here is "
             f"at most {percent_up(attacked[0].fork_interval[1])}, with 95% confidence."
         )
-    if reason := next((result.uncovered for result in results if result.uncovered), None):
-        said.append(f"No certificate covers this run: {reason}.")
+    said += [
+        f"No certificate covers this run of {one.rule}: {one.uncovered}." for one in results if one.uncovered
+    ]
     return " ".join(said)
 
 
-def _cheaper(finished: dict[str, WanResult]) -> list[str]:
-    if (
-        finished.keys() != {RAY_ASYNC, SNOWFLAKE}
-        or finished[SNOWFLAKE].messages >= finished[RAY_ASYNC].messages
-    ):
-        return []
-    return ["Here snowflake is the cheaper in messages."]
+def _best(finished: Sequence[WanResult]) -> list[str]:
+    """Who won, by each measure that has one winner."""
+    said = []
+    times, messages = [one.median_ms or 0 for one in finished], [one.messages for one in finished]
+    for figures, praise in ((times, "is the quickest"), (messages, "sends the fewest messages")):
+        if len(figures) > 1 and figures.count(min(figures)) == 1:
+            said.append(f"{finished[figures.index(min(figures))].rule} {praise}")
+    return [f"Here {', and '.join(said)}."] if said else []

@@ -75,6 +75,12 @@ class WanResult(msgspec.Struct, frozen=True, kw_only=True):
     """Faults that had no effect, because every trial was over before they began."""
     uncovered: str | None
     """Why the rule's certificate does not apply to this run."""
+    # A sweep's journal may hold results that lack these.
+    submission_median_ms: float | None = None
+    submission_p99_ms: float | None = None
+    """From the submission of a height's transactions, so with any wait for a proposer."""
+    stall: str | None = None
+    """Why the first trial that left validators undecided did so."""
 
 
 def play(
@@ -120,6 +126,8 @@ class _Totals:
     def __init__(self, job: WanJob) -> None:
         self._job = job
         self._waits: Counter[int] = Counter()
+        self._whole_waits: Counter[int] = Counter()
+        self._stall: str | None = None
         self._messages: Counter[int] = Counter()
         self._bytes: Counter[int] = Counter()
         self._heights: list[int] = []
@@ -130,6 +138,8 @@ class _Totals:
 
     def add(self, record: TrialRecord) -> None:
         self._waits.update(record.waits())
+        self._whole_waits.update(record.waits_from_submission())
+        self._stall = self._stall or record.stall
         self._messages.update(dict(enumerate(record.messages)))
         self._bytes.update(dict(enumerate(record.bytes)))
         self._heights.append(record.heights)
@@ -144,6 +154,7 @@ class _Totals:
     def result(self) -> WanResult:
         job, trials, heights = self._job, len(self._heights), sum(self._heights)
         curve = percentiles(self._waits, self._never, range(101))
+        whole_median, whole_p99 = percentiles(self._whole_waits, self._never, (50, 99))
         recoveries = tuple(self._recovery(fault, times) for fault, times in self._recoveries.items())
         medians = [one.median_ms for one in recoveries if one.trials]
         return WanResult(
@@ -170,6 +181,9 @@ class _Totals:
             recovery_ms=None if None in medians or not medians else max(one or 0.0 for one in medians),
             unreached=tuple(fault.name for fault in job.cast.faults if fault not in self._begun),
             uncovered=job.uncovered,
+            submission_median_ms=whole_median,
+            submission_p99_ms=whole_p99,
+            stall=self._stall,
         )
 
     def _throughput(self) -> float | None:

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from snowray.design.flags import SHARED_FLAGS, among, check_flags, rule_options, validator_set
+from snowray.design.flags import SHARED_FLAGS, check_flags, validator_set
 from snowray.design.wan import charts
-from snowray.design.wan.cast import choose_cast
-from snowray.design.wan.job import RAY_ASYNC, WanJob
+from snowray.design.wan.job import RAY_ASYNC, WanJob, rule_named
 from snowray.design.wan.record import TrialRecord
 from snowray.design.wan.regions import regions_of
 from snowray.design.wan.report import wan_report
 from snowray.design.wan.results import WanResult, play
-from snowray.design.wan.settings import OPTION_FLAGS, SCENARIO_FLAGS, ignored, refuse_rounds, scenario_from
+from snowray.design.wan.settings import SCENARIO_FLAGS, checked_jobs, ignored, refuse_rounds, scenario_from
 from snowray.errors import InputError
 from snowray.finality.parameters import DEFAULT_VALIDATORS
 from snowray.inputs.validators import ValidatorSource
@@ -55,7 +54,7 @@ class WanSimulation:
 def wan(
     *, validators: ValidatorSource = DEFAULT_VALIDATORS, rule: str | Sequence[str] = RAY_ASYNC, **flags: Any
 ) -> WanSimulation:
-    """Play "ray-async", "snowflake" or a list of both on a timed network.
+    """Play "ray-bft", "ray-async", "snowflake", "snowflake-tuned" or a list of them on a timed network.
 
     `validators` is anything that `read_validators` takes. The other keywords are the flags of `snowray wan`,
     with the same defaults. Times are in milliseconds.
@@ -63,7 +62,7 @@ def wan(
     - The network: round_trip, regions, one_way, jitter, bandwidth, loss, sync, handle.
     - The blocks: transactions, transaction_bytes.
     - The faults: adversary, faulty, faulty_set, faulty_id, hold_back, outage, partition, notice.
-    - ray-async: max_faulty, bits, eta, sampling, slot, cold.
+    - ray-bft and ray-async: max_faulty (1/3 and 0.2 by default), bits, eta, sampling, slot, cold.
     - snowflake: k, alpha_preference, alpha_confidence, beta, concurrent_polls.
     - The run: heights, trials, time_limit, seed.
     - The validators' file: subnet, validator_list, stake_column, id_column, owner_column.
@@ -95,18 +94,15 @@ def jobs_for(
     validators: ValidatorSource, rule: str | Sequence[str], flags: dict[str, Any]
 ) -> tuple[list[WanJob], list[str]]:
     """A checked job for each rule, and what to say of the input."""
-    refuse_rounds(flags)
+    rules = list(dict.fromkeys(map(rule_named, [rule] if isinstance(rule, str) else rule)))
+    if not rules:
+        raise InputError("wan needs at least one rule")
+    refuse_rounds(flags, rules)
     known = (*SHARED_FLAGS, *SCENARIO_FLAGS)
     check_flags("wan", {name: value for name, value in flags.items() if name != "model"}, known)
-    if not (rules := dict.fromkeys(name.lower() for name in ([rule] if isinstance(rule, str) else rule))):
-        raise InputError("wan needs at least one rule")
     scenario, found = scenario_from(flags), validator_set(validators, flags)
-    options = rule_options(found, among(flags, OPTION_FLAGS))
-    cast = choose_cast(found, regions_of(scenario), scenario, options.max_faulty)
-    jobs = [WanJob(name, options, scenario, cast) for name in rules]
-    for job in jobs:
-        job.check()
+    jobs = checked_jobs(rules, found, regions := regions_of(scenario), scenario, flags)
     notes = [f"--{name.replace('_', '-')} is ignored: {why}." for name, why in ignored(jobs).items()]
-    if options.k is not None and len(jobs) > 1:
-        notes.append("--k is for snowflake alone. ray-async sizes each poll itself.")
-    return jobs, [*found.notes, *cast.regions.notes, *notes]
+    if jobs[0].options.k is not None and len({job.is_snowflake for job in jobs}) > 1:
+        notes.append("--k is for Snowflake alone. The other rules size each sample themselves.")
+    return jobs, [*found.notes, *regions.notes, *notes]

@@ -8,8 +8,8 @@ from typing import Literal, get_args
 from snowray.errors import InputError
 from snowray.finality.parameters import check_count, check_share
 
-RuleName = Literal["ray-async", "snowflake"]
-AdversaryName = Literal["offline", "balancer", "equivocator", "splitter"]
+RuleName = Literal["ray-bft", "ray-async", "snowflake", "snowflake-tuned"]
+AdversaryName = Literal["offline", "silent", "balancer", "equivocator", "splitter"]
 
 MAX_VALIDATORS = 10_000
 MAX_HEIGHTS = 100_000
@@ -52,7 +52,7 @@ class WanScenario:
     adversary
         What the faulty validators do. Default: offline.
     faulty
-        The adversary's share of stake. Default: max-faulty if an adversary is named, else 0.
+        The adversary's share of stake. Default: the rules' least max-faulty if an adversary is named, else 0.
     faulty_set
         How the faulty validators are chosen.
     faulty_id
@@ -66,13 +66,13 @@ class WanScenario:
     notice
         How long validators take to notice that a link is gone, in ms.
     sampling
-        ray-async: sample even with 128 validators or fewer, which otherwise ask everyone.
+        ray-bft: sample where that is cheaper than following. ray-async: sample even up to 128 validators.
     slot
-        ray-async: the length of a slot, in ms.
+        ray-bft and ray-async: the length of a slot, in ms.
     cold
-        ray-async: start with no measure of dissent or delay.
+        ray-bft and ray-async: start with no measure of dissent or delay.
     concurrent_polls
-        snowflake: polls in flight at a time.
+        snowflake: polls in flight at a time. snowflake-tuned has beta of them.
     heights
         Blocks to finalize, one after another. Default: 1, or enough to outlast every outage and partition.
     trials

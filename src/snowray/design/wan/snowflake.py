@@ -38,7 +38,7 @@ class Baseline:
         self.options = job.options
         self.committee = committee
         self.k, self.alpha_preference, self.alpha_confidence = rule.k, rule.alpha, rule.exits[0][0]
-        self.concurrent_polls = job.scenario.concurrent_polls
+        self.concurrent_polls = job.concurrent_polls
         self.timeout = max(LEAST_TIMEOUT, 2 * longest_trip)
         self._by_unit = not job.cast.is_count and committee.total <= _FEW_UNITS
         self._shares = [stake / committee.total for stake in accumulate(job.cast.stakes)]
@@ -138,6 +138,10 @@ class SnowflakeValidator:
             self._linked_stake -= stake
             for poll in list(self._open.values()):
                 self._count(poll, event.peer, None)
+
+    def preference(self, height: int) -> bytes | None:
+        """None unless it is deciding that height."""
+        return self._preference(height) if height in self._rules else None
 
     def _preference(self, height: int) -> bytes:
         preference = self._rules[height].preference

@@ -1,7 +1,7 @@
 """Adversaries that try for a fork, and schedule every message for a while after each of their proposals.
 
-Each first lets somebody finalize red, and then tries to turn the rest to blue. The two rules have different
-weak points, so each has a splitter of its own.
+Each first lets somebody finalize red, and then tries to turn the rest to blue. The rules have different
+weak points, so each has a splitter of its own. That of ray-bft is in `bft_liars.py`.
 """
 
 from abc import ABC, abstractmethod
@@ -22,25 +22,16 @@ _TARGETS_SHARE = 0.03
 _LEAST_TARGETS = 3
 
 
-class _Splitter(Liars, ABC):
-    margins: tuple[float, ...]
-    """By how much red and the liars pass the quorum, for each trial in turn. Red never has less than half."""
+class Scheduler(Liars, ABC):
+    """Liars who control the network for a while after each of their proposals."""
+
     contest: Rivalry | None = None
     final: bytes | None = None
     """The first block that an honest validator finalized in that contest."""
 
     @abstractmethod
-    def quorum(self) -> float:
-        """The share of stake that lets a validator finalize."""
-
-    @abstractmethod
     def holds_back(self, contest: Rivalry, sender: Station, to: Station, message: Message) -> bool:
         """Asked only about messages between honest validators."""
-
-    def red_share(self) -> float:
-        half, margin = super().red_share(), self.margins[(self.trial - 1) % len(self.margins)]
-        needed = self.quorum() - self.job.cast.share(self.job.cast.faulty)
-        return min(max(half, needed + margin), 1.9 * half)
 
     def on_proposal(self, contest: Rivalry) -> None:
         network = self.network
@@ -62,6 +53,20 @@ class _Splitter(Liars, ABC):
         if contest is self.contest:
             self.network.holds_back = None
             self.network.release()
+
+
+class _Splitter(Scheduler):
+    margins: tuple[float, ...]
+    """By how much red and the liars pass the quorum, for each trial in turn. Red never has less than half."""
+
+    @abstractmethod
+    def quorum(self) -> float:
+        """The share of stake that lets a validator finalize."""
+
+    def red_share(self) -> float:
+        half, margin = super().red_share(), self.margins[(self.trial - 1) % len(self.margins)]
+        needed = self.quorum() - self.job.cast.share(self.job.cast.faulty)
+        return min(max(half, needed + margin), 1.9 * half)
 
 
 class AsyncSplitter(_Splitter):

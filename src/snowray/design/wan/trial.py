@@ -3,25 +3,28 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from hashlib import sha256
 from itertools import accumulate
 from random import Random
 
 from snowray.design.wan.adversaries import Balancer, Liars
-from snowray.design.wan.job import SNOWFLAKE, WanJob
+from snowray.design.wan.bft_liars import BftBalancer, BftEquivocator, BftSplitter
+from snowray.design.wan.job import RAY_BFT, WanJob
 from snowray.design.wan.ledger import Ledger, Library, SharedCrypto
 from snowray.design.wan.network import NEVER, Network, Station
 from snowray.design.wan.record import TrialRecord
-from snowray.design.wan.scenario import microseconds
+from snowray.design.wan.scenario import WanScenario, microseconds
 from snowray.design.wan.snowflake import Baseline, SnowflakeValidator
 from snowray.design.wan.splitters import AsyncSplitter, SnowflakeSplitter
+from snowray.design.wan.stalls import why_stalled
 from snowray.finality.estimator import Estimator
 from snowray.protocol.agreement.gauge import Gauge
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.digests import Hashed, transaction_ids
 from snowray.protocol.chain.terms import Terms
-from snowray.protocol.host import Event, LinkDown, LinkUp, Stepper, Submit
+from snowray.protocol.host import Event, LinkDown, LinkUp, Received, Stepper, Submit
 from snowray.protocol.machine import Machine
 from snowray.protocol.storage import Save
 from snowray.protocol.wire.messages import Member
@@ -33,16 +36,17 @@ _INSTANTS_A_REPORT = 20
 
 
 def committee_for(job: WanJob, trial: int) -> Committee:
-    """Liars get the first turn to propose, which is their best chance: we try chains' ids until they do."""
+    """Attackers get the first turn to propose, their best chance: we try chains' ids until they do."""
     members = [
         Member.of(sha256(b"validator %d" % place).digest(), stake)
         for place, stake in enumerate(job.cast.stakes)
     ]
-    options, slot = job.options, microseconds(job.scenario.slot)
+    options, slot = job.options, microseconds((WanScenario if job.is_snowflake else job.scenario).slot)
     for attempt in range(_CHAINS_TRIED):
         chain = sha256(b"chain %d %d %d" % (job.scenario.seed, trial, attempt)).digest()
-        committee = Committee(Terms(chain, options.max_faulty, options.bits, job.samples, slot), 0, members)
-        if not job.lies or committee.places[committee.proposers(1)[0]] in job.cast.faulty:
+        terms = Terms(chain, options.max_faulty, options.bits, job.samples, slot)
+        committee = Committee(replace(terms, rule=RAY_BFT) if job.rule == RAY_BFT else terms, 0, members)
+        if not job.attacks or committee.places[committee.proposers(1)[0]] in job.cast.faulty:
             break
     return committee
 
@@ -61,8 +65,12 @@ def usual_trips(job: WanJob) -> list[int]:
 
 
 def _adversary_class(job: WanJob) -> type[Liars]:
+    if job.rule == RAY_BFT:
+        return {"equivocator": BftEquivocator, "balancer": BftBalancer, "splitter": BftSplitter}[
+            job.adversary
+        ]
     if job.adversary == "splitter":
-        return SnowflakeSplitter if job.rule == SNOWFLAKE else AsyncSplitter
+        return SnowflakeSplitter if job.is_snowflake else AsyncSplitter
     return Balancer if job.adversary == "balancer" else Liars
 
 
@@ -75,13 +83,13 @@ class Trial:
         self._library = Library(committee.terms.chain, self._on_block)
         self._longest_trip = round(2 * max(map(max, network.delays)) * (1 + job.scenario.jitter))
         self._usual_trips, self._dissent = usual_trips(job), job.dissent
-        self._baseline = Baseline(job, committee, self._longest_trip) if job.rule == SNOWFLAKE else None
+        self._baseline = Baseline(job, committee, self._longest_trip) if job.is_snowflake else None
         faulty, absent = set(job.cast.faulty), set(job.cast.absent)
         self._stations = [
             Station(network, key, place, unlimited=place in faulty)
             for place, key in enumerate(committee.keys)
         ]
-        self._offline = absent if job.lies else absent | faulty
+        self._offline = absent if job.attacks else absent | faulty
         self.honest = [one for one in self._stations if one.place not in faulty and one.place not in absent]
         self._ledgers = {station.place: Ledger(self._library) for station in self.honest}
         self.record = TrialRecord(self._ledgers)
@@ -107,6 +115,8 @@ class Trial:
         if self._finished == len(self.honest):
             self._settle()
         record.heights = min(network.last_height, len(record.chain) + 1)
+        if record.undecided():
+            record.stall = why_stalled(self.job, self.committee, network, record)
         record.messages = [station.messages for station in self.honest]
         record.bytes = [station.bytes for station in self.honest]
         return record
@@ -124,9 +134,23 @@ class Trial:
             station.write = partial(self._write, station)
             if station.side >= 0:
                 station.start(self._machine(station, sides[station.side], first_start=True))
+        if self.job.rule == RAY_BFT and not self.job.scenario.cold:
+            self._follow_already()
         if self._adversary is not None:
             self._adversary.begin_height(self.record.chain)
         self._hand_out_work()
+
+    def _follow_already(self) -> None:
+        """Requests to follow stand across heights, so a warm run neither counts the first ones nor waits."""
+        machines = {station.key: station.machine for station in self.honest if station.machine is not None}
+        requests: dict[bytes, list[Event]] = defaultdict(list)
+        for key, machine in machines.items():
+            for peers, message in machine.step(0, ()).send:
+                event = Received(key, message)
+                for peer in peers:
+                    requests[peer].append(event)
+        for key, machine in machines.items():
+            machine.step(0, requests.pop(key, ()))
 
     def _settle(self) -> None:
         """Count the replies that trail the last finality, until no message is on its way."""
@@ -222,6 +246,7 @@ class Trial:
                 one for one in order if one.side == station.side and one.place in self._ledgers
             )
         if self._leaders[height, station.side] is station:
+            self.record.submitted.setdefault(height, max(self.network.now, station.now()))
             numbers = range(height * scenario.transactions, (height + 1) * scenario.transactions)
             batch = [number.to_bytes(scenario.transaction_bytes) for number in numbers]
             station.give([Submit(dict(zip(transaction_ids(batch), batch, strict=True)))])

@@ -1,9 +1,10 @@
 """Times, sizes and conditions as text."""
 
-from snowray.design.wan.job import RAY_ASYNC, WanJob
+from snowray.design.wan.job import RAY_ASYNC, RAY_BFT, WanJob
 from snowray.design.wan.results import WanResult
 from snowray.design.wan.scenario import WanScenario
 from snowray.finality.rules.snowflake import Snowflake
+from snowray.protocol.chain.committee import CENSUS_LIMIT
 from snowray.render.numbers import counted, percent, up
 
 
@@ -36,10 +37,11 @@ def network(job: WanJob) -> str:
         f"{percent(scenario.loss)} of messages lost" if scenario.loss else "no loss",
         f"{scenario.bandwidth:,.10g} Mbit/s of upload each" if scenario.bandwidth else "unlimited bandwidth",
     ]
+    harsh = " A lost message is never resent as TCP would, so that is harsher than as much packet loss."
     return (
         f"{'; '.join(parts)}. A block has {counted(scenario.transactions, 'transaction')} of "
         f"{scenario.transaction_bytes:,} bytes. A sync takes {scenario.sync:,g} ms, and handling a message "
-        f"takes {scenario.handle:,g} ms. {table_taken(scenario)}"
+        f"takes {scenario.handle:,g} ms.{harsh if scenario.loss else ''} {table_taken(scenario)}"
     ).rstrip()
 
 
@@ -56,13 +58,17 @@ def troubles(job: WanJob, result: WanResult) -> str:
     scenario, said = job.scenario, []
     if not result.faulty_stake:
         said.append("No validator is faulty")
+    elif job.adversary == "silent":
+        said.append(
+            f"{percent(result.faulty_stake)} of the stake is linked but silent, and has the first turn"
+        )
     elif job.lies:
         said.append(
             f"The {job.adversary} has {percent(result.faulty_stake)} of the stake, and proposes first"
         )
     else:
         said.append(f"{percent(result.faulty_stake)} of the stake is offline, and known to be")
-    asked = scenario.faulty_share(job.options.max_faulty)
+    asked = job.cast.allowed
     if not scenario.faulty_id and asked - result.faulty_stake > 5e-4:
         said[-1] += f" (no more whole validators fit within {percent(asked)})"
     if job.lies and job.adversary == "splitter":
@@ -77,17 +83,25 @@ def troubles(job: WanJob, result: WanResult) -> str:
     return ". ".join(said) + "."
 
 
+def _listens(job: WanJob) -> str:
+    if job.rule != RAY_BFT:
+        return "samples" if job.samples else "takes only censuses"
+    if job.samples:
+        return "samples where that is cheaper than following"
+    return "follows everyone" if len(job.cast.stakes) <= CENSUS_LIMIT else "follows the heaviest validators"
+
+
 def rule(job: WanJob) -> str:
     scenario, options = job.scenario, job.options
-    if job.rule == RAY_ASYNC:
+    if not job.is_snowflake:
+        bits = f", {options.bits:g} bits" if job.samples or job.rule == RAY_ASYNC else ""
         return (
-            f"ray-async {'samples' if job.samples else 'takes only censuses'}, with max-faulty "
-            f"{percent(options.max_faulty)}, {options.bits:g} bits and slots of {duration(scenario.slot)}. "
-            f"Its estimators start {'cold' if scenario.cold else 'warm'}."
+            f"{job.rule} {_listens(job)}, with max-faulty {percent(options.max_faulty)}{bits} and slots of "
+            f"{duration(scenario.slot)}. It starts {'cold' if scenario.cold else 'warm'}."
         )
     baseline = Snowflake.from_options(options)
     alpha, beta = baseline.exits[0]
     return (
-        f"snowflake runs {baseline.k}/{baseline.alpha}/{alpha}/{beta} (k, alphaPreference, alphaConfidence, "
-        f"beta), with {counted(scenario.concurrent_polls, 'poll')} at a time, each ended early."
+        f"{job.rule} runs {baseline.k}/{baseline.alpha}/{alpha}/{beta} (k, alphaPreference, alphaConfidence, "
+        f"beta), with {counted(job.concurrent_polls, 'poll')} at a time, each ended early."
     )
