@@ -140,11 +140,14 @@ paths:
   /validators:
     get:
       operationId: validators
-      summary: The validator set in force
+      summary: The validator set of a height, or by default the one in force
+      parameters:
+        - { name: height, in: query, description: At most the next height., schema: { type: integer, minimum: 0 } }
       responses:
         "200":
           description: The set.
           content: { application/json: { schema: { $ref: "#/components/schemas/ValidatorSet" } } }
+        "404": { $ref: "#/components/responses/Error", description: That height's set is not known yet. }
         default: { $ref: "#/components/responses/Error" }
     post:
       operationId: submitChange
@@ -160,7 +163,7 @@ paths:
           description: The new set.
           content: { application/json: { schema: { $ref: "#/components/schemas/ValidatorSet" } } }
         "409": { $ref: "#/components/responses/Error", description: "Already made, or stale." }
-        "422": { $ref: "#/components/responses/Error", description: "Short of signatures, or for another chain." }
+        "422": { $ref: "#/components/responses/Error", description: "Short of signatures, for another chain, or with terms that a linked member cannot run." }
         "504": { $ref: "#/components/responses/Error", description: The wait ran out. It may still land. }
         default: { $ref: "#/components/responses/Error" }
   /genesis:
@@ -264,7 +267,7 @@ components:
         error: { type: string, description: Why the answer came before finality. }
     Block:
       type: object
-      required: [height, hash, parent, proposer, signature, transactions]
+      required: [height, hash, parent, proposer, signature, transactions, time, change]
       properties:
         height: { type: integer }
         hash: { $ref: "#/components/schemas/Hash" }
@@ -272,12 +275,16 @@ components:
         proposer: { type: integer, description: "Its place in the set of that height, from 0." }
         signature: { $ref: "#/components/schemas/Bytes", description: The proposer's. It is no proof of finality. }
         transactions: { type: array, items: { $ref: "#/components/schemas/Bytes" } }
+        time: { type: [integer, "null"], description: Milliseconds since 1970. Null under ray-async. }
+        change:
+          description: The set that it puts in force from the next height, if any.
+          oneOf: [{ $ref: "#/components/schemas/ValidatorSet" }, { type: "null" }]
     Proof:
       type: object
       description: validator-proofs.md has every field, and says how to check them.
       required: [version, chain, height, hash]
       properties:
-        version: { const: 1 }
+        version: { enum: [1, 2] }
         chain: { $ref: "#/components/schemas/Hash" }
         height: { type: integer }
         hash: { $ref: "#/components/schemas/Hash" }
@@ -285,11 +292,23 @@ components:
         index: { type: integer, description: Only for a transaction. }
     ValidatorSet:
       type: object
-      required: [number, height, hash, validators]
+      required: [number, height, hash, terms, terms_stated, validators]
       properties:
         number: { type: integer, description: The genesis has set 0. }
         height: { type: integer, description: "Of the block that put it in force, or 0." }
         hash: { $ref: "#/components/schemas/Hash", description: "Of that block, or the chain's id." }
+        terms:
+          type: object
+          required: [rule, max_faulty, centibits, sampling, slot_ms, block_bytes, block_transactions]
+          properties:
+            rule: { enum: [ray-async, ray-bft] }
+            max_faulty: { type: string, description: "An exact fraction, such as 1/3." }
+            centibits: { type: integer, description: "Bits, times 100." }
+            sampling: { type: boolean }
+            slot_ms: { type: integer }
+            block_bytes: { type: integer }
+            block_transactions: { type: integer }
+        terms_stated: { type: boolean, description: Whether every change must now state the new terms. }
         validators:
           type: array
           items:

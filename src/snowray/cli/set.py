@@ -1,20 +1,49 @@
 """`snowray set`: propose, sign, merge and submit a change of the validator set."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from snowray.cli.options import NO, OK, Json, show
+from snowray.cli.options import NO, OK, Json, Share, show
 from snowray.errors import InputError
 
-set = App(name="set", help="Change a chain's validator set: propose, sign, merge and submit.")
+set = App(name="set", help="Change a chain's validators or terms: propose, sign, merge and submit.")
 
 Url = Annotated[str, Parameter(help="A node's client address, such as http://127.0.0.1:7700.")]
 File = Annotated[Path, Parameter(help="The change, made by snowray set propose.")]
 TokenFile = Annotated[
     Path | None, Parameter(help="A file with the node's token, or its config.toml. Default: $SNOWRAY_TOKEN.")
 ]
+
+
+@Parameter(name="*", group="Terms (each stays as it is unless given)")
+@dataclass(frozen=True, kw_only=True)
+class TermFlags:
+    rule: Annotated[
+        Literal["ray-bft", "ray-async"] | None, Parameter(help="The rule that decides the new set's heights.")
+    ] = None
+    max_faulty: Annotated[
+        Share,
+        Parameter(
+            help="The share of stake that may lie, as 0.2 or 1/3. A new rule brings its own default: 1/3 for "
+            "ray-bft, and 0.2 for ray-async."
+        ),
+    ] = None
+    sampling: Annotated[
+        bool | None, Parameter(negative="--no-sampling", help="Whether a sample may stand for all votes.")
+    ] = None
+    slot_ms: Annotated[int | None, Parameter(help="The length of a slot, from 50 to 600,000 ms.")] = None
+    block_bytes: Annotated[
+        int | None, Parameter(help="The most bytes of transactions in a block, from 65,536 to 1,048,576.")
+    ] = None
+    block_transactions: Annotated[
+        int | None, Parameter(help="The most transactions in a block, from 1 to 5,000.")
+    ] = None
+
+
+_SAME_TERMS = TermFlags()
 
 
 @set.command(sort_key=0)
@@ -38,28 +67,32 @@ def propose(
     address: Annotated[
         list[str] | None, Parameter(help="NAME=HOST:PORT: a member's new peer address.")
     ] = None,
+    terms: TermFlags = _SAME_TERMS,
     force: Annotated[bool, Parameter(help="Allow --out to overwrite a file.")] = False,
     token_file: TokenFile = None,
     json: Json = False,
 ) -> int:
-    """Write a change of the set in force, for its validators to sign.
+    """Write a change of the set in force or of its terms, for its validators to sign.
 
-    Flags may be repeated. Warns if the new set would tolerate no failure, or would halt the chain.
+    Flags that name a validator may be repeated. Warns if too little stake is running to sign, or if the new
+    set would tolerate no failure or would halt the chain. Refuses terms that a linked member cannot run.
     """
     from snowray.node.changes import proposing, remote
     from snowray.node.changes.file import encode_change
+    from snowray.node.changes.new_terms import TermEdits
     from snowray.node.changes.report import describe_proposal
 
     if out.exists() and not force:
         raise InputError(f"{out} exists, and may have signatures. Choose another name, or give --force")
     with remote.connected(url, token_file) as client:
         old = remote.set_in_force(client)
-        running = remote.running_keys(client, old)
-    change = proposing.propose(
-        old, proposing.Edits(*(one or () for one in (add, remove, stake, key, address)))
-    )
+        links = remote.links_of(client, old)
+    edits = proposing.Edits(*(one or () for one in (add, remove, stake, key, address)))
+    term_edits = TermEdits(**vars(terms))
+    change = proposing.propose(old, edits, term_edits)
+    links.check(old, change)
     out.write_bytes(encode_change(change))
-    show(*describe_proposal(out, change, old, running), json=json)
+    show(*describe_proposal(out, change, old, links, term_edits), json=json)
     return OK
 
 
@@ -110,7 +143,8 @@ def submit(
 ) -> int:
     """Send a signed change to a node, and wait until it is final.
 
-    Exits 1 if the change is refused, or is not final in time.
+    Exits 1 if the change is refused, as it is while a linked member cannot run its terms, or is not final in
+    time.
     """
     from snowray.node.changes import remote
     from snowray.node.changes.file import parse_change

@@ -51,6 +51,10 @@ class Block(msgspec.Struct, frozen=True):
     proposer: int
     signature: bytes
     transactions: list[bytes]
+    time: int | None = None
+    """Milliseconds since 1970. A block of `ray-async` has none."""
+    change: "ValidatorSet | None" = None
+    """The set that this block puts in force, from the next height."""
 
 
 class Status(msgspec.Struct, frozen=True):
@@ -94,6 +98,10 @@ class ValidatorSet(msgspec.Struct, frozen=True):
     height: int
     hash: str
     validators: list[Validator]
+    terms: dict[str, Any] | None = None
+    """Its rule, max-faulty and limits. None from a node of an older release."""
+    terms_stated: bool = False
+    """Whether a change of this set must state terms. If not, they are still those of the genesis."""
 
 
 class _Receipts(msgspec.Struct):
@@ -239,8 +247,9 @@ class Client:
             return False
         return True
 
-    def validators(self) -> ValidatorSet:
-        return self._call(ValidatorSet, "/validators")
+    def validators(self, height: int | None = None) -> ValidatorSet:
+        """The set that decides that height, or by default the next. A later height is a `NodeError`, 404."""
+        return self._call(ValidatorSet, "/validators" + ("" if height is None else f"?height={height}"))
 
     def peers(self) -> list[dict[str, Any]]:
         return self._call(_Peers, "/peers").peers

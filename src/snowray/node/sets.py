@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.storage import Storage
+from snowray.protocol.wire.messages import Change
 
 _SETS_KEPT = 8
 
@@ -14,8 +15,8 @@ class Sets:
     def __init__(self, genesis: Committee, storage: Storage) -> None:
         self._genesis, self._storage = genesis, storage
         self._changes = list(storage.changes())
-        self.places = lru_cache(_SETS_KEPT)(self._places)
-        """Each member's place in the set of that number, by key."""
+        self.committee = lru_cache(_SETS_KEPT)(self._committee)
+        """The set of that number, with its terms."""
 
     def refresh(self) -> None:
         """Call it when a change has become final."""
@@ -25,7 +26,18 @@ class Sets:
         """Of the set that decides this height. A change takes effect at the height after its own."""
         return bisect_left(self._changes, height)
 
-    def _places(self, number: int) -> Mapping[bytes, int]:
-        change = self._storage.block(self._changes[number - 1]).change if number else None
-        members = self._genesis.members if change is None else change.members
-        return {member.key: place for place, member in enumerate(members)}
+    def began(self, number: int) -> int:
+        """The height of the block that put this set in force, or 0."""
+        return self._changes[number - 1] if number else 0
+
+    def change(self, number: int) -> Change | None:
+        """The one that made this set. Set 0 has none."""
+        return self._storage.block(self.began(number)).change if number else None
+
+    def places(self, number: int) -> Mapping[bytes, int]:
+        """Each member's place in the set of that number, by key."""
+        return self.committee(number).places
+
+    def _committee(self, number: int) -> Committee:
+        change = self.change(number)
+        return self._genesis if change is None else self._genesis.after(change)

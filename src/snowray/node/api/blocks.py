@@ -10,6 +10,7 @@ from aiohttp import web
 from snowray.node.api import door
 from snowray.node.api.door import Guest, guest_of
 from snowray.node.api.requests import HttpError, check_query, json_response, parse_height
+from snowray.node.api.sets import describe_set
 from snowray.node.store import StoreError
 from snowray.node.validator import Node
 
@@ -55,13 +56,16 @@ class BlockRoutes:
             raise HttpError(
                 410, f"block {height} is final, but this node has pruned it. Ask one that keeps it"
             )
+        number = validator.sets.number_at(height)
         return {
             "height": height,
             "hash": store.hashes(height, 1)[0].hex(),
             "parent": block.parent.hex(),
-            "proposer": validator.sets.places(validator.sets.number_at(height))[block.proposer],
+            "proposer": validator.sets.places(number)[block.proposer],
             "signature": block.signature,
             "transactions": block.transactions,
+            "time": block.time,
+            "change": None if block.change is None else describe_set(validator, number + 1),
         }
 
     async def _get_block(self, request: web.Request) -> web.Response:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import replace
 
 from snowray.errors import InputError
@@ -20,19 +20,22 @@ from snowray.node.home import read_file
 from snowray.node.identity import parse_identity
 from snowray.protocol.chain.digests import change_text
 from snowray.protocol.chain.signing import verify
-from snowray.protocol.proofs.document import Hex32, Signed, Signeds
+from snowray.protocol.chain.terms import terms_problem
+from snowray.protocol.proofs.document import Hex32, Signed, Signeds, TermsFields
 from snowray.protocol.wire.messages import MAX_VALIDATORS, Change, Count, Member, Signature
 
 MAX_FILE_BYTES = MAX_GENESIS_BYTES
 MAY_STILL_LAND = "It may still land: see whether /validators has a new number"
 
 
-class _File(msgspec.Struct, forbid_unknown_fields=True):
+class _File(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     """It has only what is signed, and the signatures, so nothing in it can mislead a signer."""
 
-    version: Literal[1]
+    version: Literal[1, 2]
+    """2 exactly when it has terms. So older releases can sign every change that they can run."""
     chain: Hex32
     replaces: Count
+    terms: TermsFields | UnsetType = UNSET
     validators: Annotated[tuple[Founder, ...], Meta(min_length=1, max_length=MAX_VALIDATORS)]
     signatures: Signeds
 
@@ -65,20 +68,30 @@ def parse_change(text: bytes) -> Change:
     """It does not check the signatures."""
     try:
         json = text.decode("utf-8-sig")
-        if (version := msgspec.json.decode(json, type=_Versioned).version) > 1:
-            raise InputError(f"it has version {version}, and this release reads changes of version 1")
+        if (version := msgspec.json.decode(json, type=_Versioned).version) > 2:
+            raise InputError(f"it has version {version}, and this release reads changes up to version 2")
         file = msgspec.json.decode(json, type=_File)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"this is not a change that snowray set propose made: {str(error)[:200]}") from None
+    terms = None if file.terms is UNSET else file.terms.stated()
+    if (file.version == 1) != (terms is None):
+        raise InputError("a change of version 2 must have terms, and one of version 1 cannot")
+    if terms is not None and (problem := terms_problem(terms)):
+        raise InputError(f"in its terms, {problem}")
     approvals = (Signature(bytes.fromhex(one.key), bytes.fromhex(one.signature)) for one in file.signatures)
-    return Change(
-        bytes.fromhex(file.chain), file.replaces, checked_members(file.validators), tuple(approvals)
-    )
+    members = checked_members(file.validators)
+    return Change(bytes.fromhex(file.chain), file.replaces, members, tuple(approvals), terms)
 
 
 def encode_change(change: Change) -> bytes:
-    signatures = tuple(Signed(one.key.hex(), one.value.hex()) for one in change.approvals)
-    file = _File(1, change.chain.hex(), change.replaces, tuple(map(as_founder, change.members)), signatures)
+    file = _File(
+        version=1 if change.terms is None else 2,
+        chain=change.chain.hex(),
+        replaces=change.replaces,
+        terms=UNSET if change.terms is None else TermsFields.of(change.terms),
+        validators=tuple(map(as_founder, change.members)),
+        signatures=tuple(Signed(one.key.hex(), one.value.hex()) for one in change.approvals),
+    )
     return msgspec.json.format(msgspec.json.encode(file)) + b"\n"
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from snowray.errors import InputError
 from snowray.inputs.numerals import ambiguity, is_ambiguous, readings
 from snowray.node.changes.file import as_founder, checked_members
+from snowray.node.changes.new_terms import TermEdits, terms_to_state
 from snowray.node.genesis import Founder, check_size
 from snowray.node.home import CERTIFICATE, read_file
 from snowray.node.identity import Identity, parse_identity
@@ -28,7 +29,7 @@ class Edits(NamedTuple):
     address: Sequence[str] = ()
 
 
-def propose(old: Committee, edits: Edits) -> Change:
+def propose(old: Committee, edits: Edits, term_edits: TermEdits) -> Change:
     seats = {member.name: as_founder(member) for member in old.members}
     if len(seats) != len(old.members):
         raise InputError("two validators of the set in force have the same name. Write the change by hand")
@@ -51,9 +52,13 @@ def propose(old: Committee, edits: Edits) -> Change:
         seats[name] = replace(seats[_known(seats, "--address", name)], address=address)
     check_size(len(seats))
     members = checked_members(list(seats.values()))
-    if members == old.members:
-        raise InputError("this would change nothing. Give --add, --remove, --stake, --key or --address")
-    return Change(old.terms.chain, old.number, members, ())
+    terms = terms_to_state(old.terms, term_edits)
+    if members == old.members and terms in (None, old.terms.as_stated()):
+        raise InputError(
+            "this would change nothing. Give --add, --remove, --stake, --key or --address, or a term such as "
+            "--rule that differs from the one in force"
+        )
+    return Change(old.terms.chain, old.number, members, (), terms)
 
 
 def _pairs(flag: str, what: str, texts: Sequence[str]) -> Iterator[tuple[str, str]]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -11,13 +12,17 @@ from msgspec.structs import replace
 from snowray.client import Client, NodeError, NotFinalError, ValidatorSet
 from snowray.errors import InputError
 from snowray.node.changes.file import MAY_STILL_LAND, encode_change
+from snowray.node.changes.releases import release_problem
 from snowray.node.config import parse_config
 from snowray.node.genesis import Founder, members_of, parse_genesis
 from snowray.node.home import read_file
 from snowray.protocol.chain.committee import Committee
+from snowray.protocol.proofs.document import TermsFields
 from snowray.protocol.wire.messages import Change
+from snowray.protocol.wire.revisions import FIRST_REVISION
 
 TOKEN_VARIABLE = "SNOWRAY_TOKEN"
+_OLD_NODE = "this node's release cannot run a change of the terms. Upgrade it, and every member, first"
 
 
 class NotMadeError(Exception):
@@ -61,18 +66,42 @@ def _token(file: Path | None) -> str | None:
 def set_in_force(client: Client) -> Committee:
     found, terms = client.validators(), parse_genesis(client.genesis()).committee.terms
     founders = [Founder(one.name, one.stake, one.address, one.certificate) for one in found.validators]
+    if found.terms_stated:
+        terms = terms.replaced_by(msgspec.convert(found.terms, TermsFields).stated())
     return Committee(terms, found.number, members_of(founders))
 
 
-def running_keys(client: Client, old: Committee) -> set[bytes]:
-    """Of the nodes that this one is linked to, and its own: it lists every member but itself."""
-    peers = {bytes.fromhex(peer["key"]): peer["connected"] for peer in client.peers() if peer["key"]}
-    return {key for key in (*peers, *old.keys) if peers.get(key, True)}
+class Links(NamedTuple):
+    """What one node knows of the others, by their keys."""
+
+    running: set[bytes]
+    """Those that it is linked to, and itself if it is a member."""
+    outdated: set[bytes]
+    knows_terms: bool
+    """Whether its own release does. If not, it cannot tell who is outdated."""
+
+    def check(self, old: Committee, change: Change) -> None:
+        if change.terms is not None and not self.knows_terms:
+            raise InputError(_OLD_NODE)
+        if problem := release_problem(old, change, self.outdated):
+            raise InputError(problem)
+
+
+def links_of(client: Client, old: Committee) -> Links:
+    """A node lists every member but itself."""
+    peers = {bytes.fromhex(peer["key"]): peer for peer in client.peers() if peer["key"]}
+    return Links(
+        {key for key in (*peers, *old.keys) if key not in peers or peers[key]["connected"]},
+        {key for key, peer in peers.items() if peer.get("revision") == FIRST_REVISION},
+        client.validators().terms is not None,
+    )
 
 
 def submit(client: Client, change: Change) -> ValidatorSet:
     """A signer who is offline cannot always tell that it is no member, so such signatures are left out."""
     found = client.validators()
+    if change.terms is not None and found.terms is None:
+        raise NotMadeError(_OLD_NODE)
     keys = {bytes.fromhex(one.key) for one in found.validators}
     change = replace(change, approvals=tuple(one for one in change.approvals if one.key in keys))
     try:

@@ -1,7 +1,8 @@
 """Approving a change with a node's key, and gathering approvals. None of it uses the network."""
 
+import sqlite3
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,18 +12,18 @@ from snowray.node.genesis import parse_genesis
 from snowray.node.home import GENESIS, KEY, STORE, check_files, read_file
 from snowray.node.identity import parse_key
 from snowray.node.store import StoreError
-from snowray.node.store.database import VERSION, StoreTables, connect, version_of
+from snowray.node.store.database import VERSION, StoreTables, version_of
 from snowray.node.store.errors import FAULTS
+from snowray.node.store.reading import read_database
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.digests import change_text
 from snowray.protocol.chain.signing import Crypto
-from snowray.protocol.chain.terms import Terms
 from snowray.protocol.wire.messages import Change, Signature
 
 
 class Signing(NamedTuple):
     change: Change
-    terms: Terms
+    new: Committee
     key: bytes
     old: Committee | None
     """The set that the change replaces, if the directory knows it."""
@@ -52,22 +53,25 @@ def sign(path: Path, directory: Path) -> Signing:
         return with_approvals(change, [Signature(crypto.key, crypto.sign(change_text(change)))])
 
     change = update(path, approve)
-    return Signing(change, genesis.terms, crypto.key, old, latest)
+    return Signing(change, genesis.after(change), crypto.key, old, latest)
 
 
 def _stored_set(directory: Path, genesis: Committee, number: int) -> tuple[Committee | None, int]:
     """A directory whose store is absent or damaged can still sign, and knows only set 0."""
-    found, latest = None if number else genesis, 0
-    with suppress(StoreError, *FAULTS), closing(connect(directory / STORE, "ro")) as connection:
-        connection.execute("BEGIN")
-        if (
-            version_of(connection) == VERSION
-            and (tables := StoreTables(connection)).state.chain == genesis.terms.chain
-        ):
-            latest = len(heights := tables.changes())
-            if 0 < number <= latest and (change := tables.block(heights[number - 1]).change):
-                found = Committee(genesis.terms, number, change.members)
-    return found, latest
+    unread = (None if number else genesis, 0)
+
+    def read(connection: sqlite3.Connection) -> tuple[Committee | None, int]:
+        if version_of(connection) != VERSION:
+            return unread
+        if (tables := StoreTables(connection)).state.chain != genesis.terms.chain:
+            return unread
+        latest = len(heights := tables.changes())
+        change = tables.block(heights[number - 1]).change if 0 < number <= latest else None
+        return unread[0] if change is None else genesis.after(change), latest
+
+    with suppress(StoreError, *FAULTS):
+        return read_database(directory / STORE, read)
+    return unread
 
 
 def merge(path: Path, copies: Sequence[Path]) -> Change:

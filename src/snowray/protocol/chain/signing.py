@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from snowray.protocol.chain import merkle
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.digests import Hashed, change_text, final_text, hash_block, header_hash
+from snowray.protocol.chain.keys import key_problem
 from snowray.protocol.chain.terms import terms_problem
 from snowray.protocol.wire.messages import MAX_CHANGE_BYTES, Anchor, Block, Change, Seal, Signature, encode
 
@@ -71,8 +72,18 @@ def is_anchored(chain: bytes, anchor: Anchor, height: int, block: bytes) -> bool
     )
 
 
+def weak_member(change: Change) -> str | None:
+    """What is wrong with the first member's key that no new set should have, or None."""
+    problems = ((one.name, key_problem(one.key)) for one in change.members)
+    return next((f"validator {name!r}: {problem}" for name, problem in problems if problem), None)
+
+
 def change_problem(committee: Committee, change: Change, verify: Verify) -> str | None:
-    """Why this set cannot be replaced by that change, or None if it can."""
+    """Why this set cannot be replaced by that change, or None if it can.
+
+    Older releases take any key in a change without terms, and all must agree on which blocks are valid. So
+    whoever puts such a change in a pool must also ask `weak_member`.
+    """
     if change.chain != committee.terms.chain:
         return "the change is for another chain"
     if change.replaces != committee.number:
@@ -85,7 +96,7 @@ def change_problem(committee: Committee, change: Change, verify: Verify) -> str 
         return "a member of the new set has no stake, or one written with a leading zero"
     if change.terms is None and committee.terms.stated:
         return "the change does not state the new set's terms. Propose it again with this release"
-    if change.terms is not None and (problem := terms_problem(change.terms)):
+    if change.terms is not None and (problem := terms_problem(change.terms) or weak_member(change)):
         return problem
     stake = signed_stake(committee, change.approvals, change_text(change), verify)
     if change.approvals and not stake:

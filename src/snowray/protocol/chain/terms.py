@@ -77,7 +77,10 @@ class Terms:
 def terms_problem(terms: SetTerms) -> str | None:
     """Why no set can have these terms, or None if one can."""
     top, bottom = terms.faulty_numerator, terms.faulty_denominator
-    if 2 * top >= bottom or math.gcd(top, bottom) != 1:
+    if bottom > 2**62:
+        return "max-faulty has too many digits"
+    # Certificates take the nearest float, so that must be below a half too.
+    if top / bottom >= 0.5 or math.gcd(top, bottom) != 1:
         return f"max-faulty must be a fraction below 1/2, in its lowest terms, not {top}/{bottom}"
     ranges = (
         ("bits, times 100,", terms.centibits, 0, 100 * MAX_BITS),

@@ -7,7 +7,7 @@ from hashlib import sha256
 from snowray.protocol.blocks.slate import Slate
 from snowray.protocol.chain.committee import random_below
 from snowray.protocol.chain.digests import change_text, transaction_ids
-from snowray.protocol.chain.signing import change_problem
+from snowray.protocol.chain.signing import change_problem, weak_member
 from snowray.protocol.context import Context
 from snowray.protocol.host import Inquiry, Judged, Refusal, Submit, SubmitChange
 from snowray.protocol.pool.pool import POOL_BYTES, Pool, block_sized, room_for
@@ -48,7 +48,7 @@ class Forwarder:
 
     def submit_change(self, event: SubmitChange) -> Refusal | None:
         problem = change_problem(self._context.chain.committee, event.change, self._context.crypto.verify)
-        if problem is not None:
+        if problem := problem or weak_member(event.change):
             return Refusal(event, problem)
         self._keep(event.change)
         return None
