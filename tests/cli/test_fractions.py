@@ -57,3 +57,16 @@ def test_a_plan_takes_a_fraction_in_quotes(snowray, write):
     with path.with_name("plan-results.csv").open() as table:
         assert [float(row["max_faulty"]) for row in csv.DictReader(table)] == [0.2, 1 / 3]
     assert 'in quotes, as "1/3"' in snowray("sweep", write("bare.toml", plan % "1/3")).err
+
+
+def test_audit_and_tune_let_a_whole_third_of_the_weight_lie(snowray, weights, config):
+    """Of 600 units a third is 200, as 0.334 is. The nearest decimal to a third gives only 199."""
+    validators = ("--validators", weights([10] * 60))
+
+    def audited(share):
+        found = snowray("audit", config("20/15/15/20"), *validators, "--max-faulty", share, "--json").json
+        return [finding["message"].replace("1/3", "33.4%") for finding in found["findings"]]
+
+    assert audited("1/3") == audited("0.334") != audited(1 / 3)
+    ran = snowray("tune", *validators, "--survive", 0, "--max-faulty", "1/3", "--max-k", 30)
+    assert "with 1/3 of the stake lying" in ran.out

@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from snowray.audit.model.defaults import DEFAULT_RISK
-from snowray.cli.options import NO, OK, SURVIVE_HELP, Json, Page, Subnet, check_page, show
+from snowray.cli.options import NO, OK, SURVIVE_HELP, Json, Page, Share, Subnet, check_page, show
 from snowray.cli.validators import DEFAULT_VALIDATOR_FLAGS, ValidatorFlags, Validators
 
 Configs = Annotated[
@@ -40,7 +40,7 @@ def audit(
     down: Annotated[Sequence[str], Parameter(help="A validator or owner that is offline. Repeatable.")] = (),
     survive: Annotated[Sequence[str], Parameter(help=SURVIVE_HELP)] = (),
     max_faulty: Annotated[
-        float | None, Parameter(help="Fail unless the risk holds with this share of stake lying.")
+        Share, Parameter(help="Fail unless the risk holds with this share of stake lying, as 0.2 or 1/3.")
     ] = None,
     risk: Risk = DEFAULT_RISK,
     steered: Annotated[

@@ -12,7 +12,7 @@ from snowray.audit.model.defaults import (
     DEFAULT_RISK,
 )
 from snowray.cli.audit import MaxFinality, NodeVersion, Risk, RoundTrip
-from snowray.cli.options import NO, OK, SURVIVE_HELP, Json, Page, Subnet, check_page, show
+from snowray.cli.options import NO, OK, SURVIVE_HELP, Json, Page, Share, Subnet, check_page, show
 from snowray.cli.validators import DEFAULT_VALIDATOR_FLAGS, ValidatorFlags, Validators
 from snowray.finality.parameters import DEFAULT_MAX_FAULTY
 
@@ -26,7 +26,7 @@ def tune(
     validators: Validators,
     survive: Annotated[list[str], Parameter(help=SURVIVE_HELP)],
     subnet: Subnet = None,
-    max_faulty: Annotated[float, Parameter(help="The share of stake that may lie.")] = DEFAULT_MAX_FAULTY,
+    max_faulty: Annotated[Share, Parameter(help="The share of stake that may lie, as 0.2 or 1/3. Default: 0.2.")] = None,
     risk: Risk = DEFAULT_RISK,
     steered: Annotated[
         bool,
@@ -66,7 +66,7 @@ def tune(
         validators=validators,
         survive=survive,
         subnet=subnet,
-        max_faulty=max_faulty,
+        max_faulty=DEFAULT_MAX_FAULTY if max_faulty is None else max_faulty,
         risk=risk,
         steered=steered,
         max_k=max_k,

@@ -1,6 +1,7 @@
 """What `audit` says."""
 
 import math
+from fractions import Fraction
 from collections.abc import Sequence
 
 from snowray.audit.config.releases import DURATION
@@ -198,7 +199,7 @@ def _changes(audit: Assessment, first: ChainModel) -> Section:
     return Section("Other weights (exact; the share that may lie is an indicator)", blocks)
 
 
-def lying_shares(audit: Assessment) -> list[float]:
+def lying_shares(audit: Assessment) -> list[float | Fraction]:
     return sorted({0.0, 0.05, 0.1, 0.2, 0.3, 0.4, audit.needs.liars})
 
 

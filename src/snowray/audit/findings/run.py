@@ -1,5 +1,6 @@
 """`snowray audit`, as a function."""
 
+from fractions import Fraction
 from snowray.audit.findings.result import AuditResult, judge
 from snowray.audit.model.assessment import Assessment, Needs
 from snowray.audit.model.defaults import DEFAULT_RISK
@@ -15,7 +16,7 @@ def audit_chain(
     subnet: str | None = None,
     down: Values = (),
     survive: Values = (),
-    max_faulty: float | None = None,
+    max_faulty: float | Fraction | None = None,
     risk: float = DEFAULT_RISK,
     steered: bool = False,
     what_if: Values = (),

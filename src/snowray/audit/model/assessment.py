@@ -1,6 +1,7 @@
 """An audit's inputs, and the figures that follow from them."""
 
 import math
+from fractions import Fraction
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -36,7 +37,7 @@ class Needs:
     """
 
     risk: float
-    max_faulty: float | None = None
+    max_faulty: float | Fraction | None = None
     survive: Sequence[str] = ()
     steered: bool = False
     time_limit: TimeLimit | None = None
@@ -48,8 +49,10 @@ class Needs:
             check_share("max-faulty", self.max_faulty, below=1)
 
     @property
-    def liars(self) -> float:
+    def liars(self) -> float | Fraction:
         """The lying share that figures are shown for."""
+        if isinstance(self.max_faulty, Fraction):
+            return self.max_faulty
         return DEFAULT_MAX_FAULTY if self.max_faulty is None else float(self.max_faulty)
 
     def tied_weight(self, roster: Roster, outage: Outage) -> int:

@@ -1,6 +1,7 @@
 """Who validates a chain and who is online now, and the same after a change of weights."""
 
 import re
+from fractions import Fraction
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -79,7 +80,7 @@ class Roster:
             owned[validator.owner or validator.id].append(validator)
         return sorted((Outage.of(owner, own) for owner, own in owned.items()), key=lambda one: -one.weight)
 
-    def able_to_lie(self, share: float) -> int:
+    def able_to_lie(self, share: float | Fraction) -> int:
         """The weight of this share, or less if the validators that fit within it hold less between them.
 
         The smallest validator is always taken to fit, so that a set of a few large ones is still tested.

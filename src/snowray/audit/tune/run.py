@@ -1,5 +1,6 @@
 """`snowray tune`, as a function."""
 
+from fractions import Fraction
 from pathlib import Path
 
 from snowray.audit.config.edits import check_output, with_parameters, write_edit
@@ -27,7 +28,7 @@ def tune_chain(
     validators: ValidatorSource,
     survive: Values,
     subnet: str | None = None,
-    max_faulty: float = DEFAULT_MAX_FAULTY,
+    max_faulty: float | Fraction = DEFAULT_MAX_FAULTY,
     risk: float = DEFAULT_RISK,
     steered: bool = True,
     max_k: int = DEFAULT_MAX_K,
