@@ -26,7 +26,9 @@ def tune(
     validators: Validators,
     survive: Annotated[list[str], Parameter(help=SURVIVE_HELP)],
     subnet: Subnet = None,
-    max_faulty: Annotated[Share, Parameter(help="The share of stake that may lie, as 0.2 or 1/3. Default: 0.2.")] = None,
+    max_faulty: Annotated[
+        Share, Parameter(help="The share of stake that may lie, as 0.2 or 1/3. Default: 0.2.")
+    ] = None,
     risk: Risk = DEFAULT_RISK,
     steered: Annotated[
         bool,

@@ -1,8 +1,8 @@
 """What `audit` says."""
 
 import math
-from fractions import Fraction
 from collections.abc import Sequence
+from fractions import Fraction
 
 from snowray.audit.config.releases import DURATION
 from snowray.audit.findings import charts, speed

@@ -1,6 +1,7 @@
 """`snowray audit`, as a function."""
 
 from fractions import Fraction
+
 from snowray.audit.findings.result import AuditResult, judge
 from snowray.audit.model.assessment import Assessment, Needs
 from snowray.audit.model.defaults import DEFAULT_RISK

@@ -1,9 +1,9 @@
 """An audit's inputs, and the figures that follow from them."""
 
 import math
-from fractions import Fraction
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cached_property
 
 from snowray.audit.config.effective import Config

@@ -1,10 +1,10 @@
 """Who validates a chain and who is online now, and the same after a change of weights."""
 
 import re
-from fractions import Fraction
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 
 from msgspec.structs import replace

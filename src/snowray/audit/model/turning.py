@@ -6,17 +6,19 @@ validator just turns back, but a few heavy ones carry the rest of the chain with
 """
 
 import math
+from fractions import Fraction
 
 import numpy as np
 
-from fractions import Fraction
 from snowray.audit.model.chain import STALL_POLLS, ChainModel
 from snowray.audit.model.roster import Roster
 from snowray.audit.model.sampling import log_tail
 from snowray.audit.model.streaks import expected_polls
 
 
-def log_turn_chance(chain: ChainModel, roster: Roster, lying_share: float | Fraction, negligible: float) -> float:
+def log_turn_chance(
+    chain: ChainModel, roster: Roster, lying_share: float | Fraction, negligible: float
+) -> float:
     """ln of the chance that the heaviest turn, faster than they turn back, until half of the weight has.
 
     An indicator. The liars have until the honest finalize without them, and at most `STALL_POLLS` polls.
