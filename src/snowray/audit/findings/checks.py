@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
 from snowray.audit.findings.words import chance, clipped, condition, duration, polls, some, tolerance
 from snowray.audit.model.assessment import NOTABLE_RISK, Assessment
@@ -277,7 +278,9 @@ def _at_once(audit: Assessment, chain: ChainModel) -> Iterator[Finding]:
         )
 
 
-def _over_the_risk(audit: Assessment, chain: ChainModel, share: float, *, steered: bool = False) -> str:
+def _over_the_risk(
+    audit: Assessment, chain: ChainModel, share: float | Fraction, *, steered: bool = False
+) -> str:
     lying = lying_weight(chain.total, share)
     log_chance = chain.log_steered_finality(lying) if steered else chain.log_split_finality(lying)
     return (

@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Sequence
 from dataclasses import InitVar, asdict, dataclass
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Literal
 
 from snowray.audit.config.effective import Config
@@ -179,10 +180,10 @@ def running(chain: ChainModel, online: int) -> Running:
 
 
 def safety(audit: Assessment, chain: ChainModel) -> Safety:
-    def chances(share: float) -> SplitChances:
+    def chances(share: float | Fraction) -> SplitChances:
         lying = lying_weight(chain.total, share)
         even, steered = chain.log_split_finality(lying), chain.log_steered_finality(lying)
-        return SplitChances(share, probability(even), probability(steered))
+        return SplitChances(float(share), probability(even), probability(steered))
 
     risk = audit.needs.risk
     return Safety(
