@@ -1,5 +1,7 @@
 """A verifier that follows docs/validator-proofs.md line by line, and imports nothing of Snowray."""
 
+import json
+import math
 from fractions import Fraction
 from hashlib import sha256
 
@@ -82,7 +84,26 @@ def climb(leaf, index, count, path):
     return H(b"\1", s, climb(leaf, index - k, count - k, path[:-1]))
 
 
+def read_full_genesis(genesis):
+    members = []
+    for one in genesis["validators"]:
+        certificate = x509.load_pem_x509_certificate(one["certificate"].encode())
+        rest = details(one["name"], one["address"], certificate.public_bytes(Encoding.DER).hex())
+        key = certificate.public_key().public_bytes_raw().hex()
+        members.append({"key": key, "stake": one["stake"], "details": rest.hex()})
+    faulty = Fraction(genesis["max_faulty"])
+    terms = genesis | {
+        "max_faulty": f"{faulty.numerator}/{faulty.denominator}",
+        "centibits": math.ceil(100 * Fraction(str(genesis["bits"]))),
+    }
+    state = json.dumps(genesis.get("app_state"), sort_keys=True, separators=(",", ":")).encode()
+    chain = H(b"snowray genesis 3\0", u64(genesis["time_ms"]), set_digest(members, terms), H(state))
+    return chain, {one["key"]: one["stake"] for one in members}
+
+
 def read_genesis(genesis):
+    if genesis["version"] == 3:
+        return read_full_genesis(genesis)
     names = ("slot_ms", "sampling") if genesis["version"] == 2 else ("round_ms", "k", "horizon")
     lines = [
         f"snowray genesis {genesis['version']}",

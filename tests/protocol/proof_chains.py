@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding
 from msgspec.structs import replace
 
-from snowray.node.genesis import Founder, Genesis, OldGenesis, check_genesis
+from snowray.node.genesis import Founder, FullGenesis, Genesis, OldGenesis, check_genesis
 from snowray.protocol.chain.chain import Chain
 from snowray.protocol.chain.digests import (
     change_text,
@@ -44,12 +44,16 @@ def member(number, stake):
     return Member.of(crypto(number).key, stake, f"v{number}é", f"v{number}.example:7705", der)
 
 
-def charter(stakes, *, old=False, max_faulty=0.2):
+def charter(stakes, *, old=False, bft=False, max_faulty=0.2):
     founders = tuple(
         Founder(f"v{n}", stake, f"v{n}.example:7705", certificate(n).public_bytes(Encoding.PEM).decode())
         for n, stake in enumerate(stakes)
     )
     shared = {"time_ms": 1_700_000_000_000, "max_faulty": max_faulty, "bits": 128.0, "validators": founders}
+    if bft:
+        state = msgspec.Raw('{"b": [1, 2.50], "a": "é"}'.encode())
+        terms = {"slot_ms": 1000, "sampling": False, "block_bytes": 2**20, "block_transactions": 5000}
+        return check_genesis(FullGenesis(version=3, rule="ray-bft", app_state=state, **terms, **shared))
     if old:
         return check_genesis(OldGenesis(version=1, round_ms=25, k=100, horizon=2**20, **shared))
     return check_genesis(Genesis(version=2, slot_ms=1000, sampling=False, **shared))
@@ -169,6 +173,19 @@ def _moving_cases(ledger):
     ]
 
 
+def founded_on_bft():
+    ledger = Ledger(charter([1] * 4, bft=True, max_faulty="1/3")).add(b"a")
+    return ledger.add(stakes=dict.fromkeys(range(3), 1), terms=terms("ray-bft", 0, 1)).add(b"b")
+
+
+def _bft_cases(ledger):
+    return [
+        ("A transaction on a chain that was founded on ray-bft", True, None, ledger.proof(1, 0)),
+        ("Signed by two of its four founders", False, None, ledger.resigned(ledger.proof(2), [0, 1])),
+        ("Two of three are a quorum at a max_faulty of 0", True, None, ledger.proof(3)),
+    ]
+
+
 def upgraded():
     return (
         Ledger(charter([6, 3, 1], old=True, max_faulty=0.3))
@@ -219,8 +236,9 @@ def vectors():
         "change_text": change_text(change).hex(),
         "final_text": final_text(new.id, 0, 3, bytes.fromhex(new.hash(3))).hex(),
     }
-    moved = moving()
+    moved, bft = moving(), founded_on_bft()
     chains = [_cases(new, new_cases), _cases(old, old_cases), _cases(moved, _moving_cases(moved))]
+    chains.append(_cases(bft, _bft_cases(bft)))
     return {"version": 2, "steps": steps, "chains": chains}
 
 
