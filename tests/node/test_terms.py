@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import ssl
 
 import pytest
 
@@ -116,12 +117,12 @@ def test_later_changes_keep_the_terms_and_are_weighed_by_them(snowray, large, ch
 
 def test_a_signer_without_the_chain_still_sees_the_terms(snowray, large, change, tmp_path):
     snowray("set", "submit", change(large, "--slot-ms", "300"), large.url)
-    file, offline = change(large, "--block-bytes", "70000", signers=0), tmp_path / "offline"
+    file, offline = change(large, "--block-bytes", "70000", "--bits", "80.5", signers=0), tmp_path / "offline"
     offline.mkdir()
     for name in ("key.pem", "genesis.json"):
         shutil.copy(large.path / name, offline)
     shown = said(snowray("set", "sign", file, offline))
-    assert ("300 ms" in shown, "70,000 bytes" in shown, "does not have set 1" in shown) == (True, True, True)
+    assert all(words in shown for words in ("300 ms", "70,000 bytes", "80.5 bits", "does not have set 1"))
     file.write_text(file.read_text().replace('"slot_ms": 300', '"slot_ms": 301'))
     assert "edited after it was signed" in said(snowray("set", "sign", file, offline))
 
@@ -153,6 +154,24 @@ def test_propose_warns_when_too_little_stake_is_running_to_sign(snowray, found, 
     eventually(lambda: not is_warned())
 
 
+def test_a_batch_with_more_bytes_than_a_block_still_lands(snowray, large, change):
+    assert snowray("set", "submit", change(large, "--block-bytes", "65536"), large.url).status == 0
+    receipts = large.client.submit_batch([bytes([number]) * 65_536 for number in range(3)])
+    assert len({receipt.height for receipt in receipts}) == 3
+
+
+def test_a_key_of_small_order_is_neither_proposed_nor_taken(snowray, large, change, write, tmp_path):
+    file, neutral = json.loads(change(large, "--stake", "b=2", signers=0).read_text()), b"\1" + bytes(31)
+    member = large.validator.machine.committee.members[1]
+    der = member.certificate.replace(member.key, neutral)
+    der = der.replace(member.key.hex().encode(), neutral.hex().encode())
+    pem = file["validators"][1]["certificate"] = ssl.DER_cert_to_PEM_cert(der[:-64] + neutral + bytes(32))
+    ran = snowray("set", "propose", large.url, "--out", tmp_path / "a", "--key", f"b={write('b.pem', pem)}")
+    assert (ran.status, "small order" in said(ran)) == (2, True)
+    status, reply = large.http("POST", "/validators", json.dumps(file))
+    assert (status, "'b': its key has small order" in reply["error"]) == (400, True)
+
+
 def test_bad_terms_name_their_cause(snowray, large, change, tmp_path, write):
     for flags, cause in (
         (["--rule", "ray-async", "--max-faulty", "1/5", "--no-sampling"], "would change nothing"),
@@ -160,6 +179,7 @@ def test_bad_terms_name_their_cause(snowray, large, change, tmp_path, write):
         (["--max-faulty", "1/2"], "max-faulty"),
         (["--max-faulty", "nan"], "max-faulty"),
         (["--max-faulty", "1e-30"], "too many digits"),
+        (["--bits", "-1"], "bits must be from 0"),
         (["--slot-ms", "49"], "from 50"),
         (["--block-bytes", "65535"], "from 65,536"),
         (["--block-transactions", "0"], "from 1 to 5,000"),

@@ -34,6 +34,9 @@ class TermFlags:
     sampling: Annotated[
         bool | None, Parameter(negative="--no-sampling", help="Whether a sample may stand for all votes.")
     ] = None
+    bits: Annotated[
+        float | None, Parameter(help="With sampling, a height forks with probability at most 2^-BITS.")
+    ] = None
     slot_ms: Annotated[int | None, Parameter(help="The length of a slot, from 50 to 600,000 ms.")] = None
     block_bytes: Annotated[
         int | None, Parameter(help="The most bytes of transactions in a block, from 65,536 to 1,048,576.")

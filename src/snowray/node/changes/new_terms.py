@@ -20,6 +20,7 @@ class TermEdits(NamedTuple):
     rule: RuleName | None = None
     max_faulty: float | Fraction | None = None
     sampling: bool | None = None
+    bits: float | None = None
     slot_ms: int | None = None
     block_bytes: int | None = None
     block_transactions: int | None = None
