@@ -3,7 +3,7 @@
 As in avalanchego, several polls are in flight, each ends as soon as its outcome is certain, they count in the
 order in which they began, and a vote for a block is a vote for its ancestors. It is kinder than avalanchego
 in three ways. A validator that is asked too early replies when it has the block, and does not vote against
-it. Proposals travel as they do for ray-async. Queries and replies have ray-async's small encoding.
+it. Blocks travel by the protocol's own supply. Queries and replies have ray-async's small encoding.
 """
 
 from collections import deque
@@ -14,14 +14,18 @@ from random import Random
 from snowray.design.wan.job import WanJob
 from snowray.design.wan.ledger import Ledger
 from snowray.design.wan.network import NEVER
-from snowray.design.wan.supply import BaselineSupply
+from snowray.design.wan.slates import Slates
 from snowray.finality.rules.snowflake import Snowflake
 from snowray.protocol.agreement.gauge import Gauge
 from snowray.protocol.agreement.ray_async.messages import Query, Reply, Stance
+from snowray.protocol.chain.chain import Chain
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.signing import Crypto
+from snowray.protocol.context import Context, Post
 from snowray.protocol.host import Event, LinkDown, LinkUp, Output, Received, Sends
-from snowray.protocol.storage import Final, Save
+from snowray.protocol.storage import Save
+from snowray.protocol.timers import Timers
+from snowray.protocol.wire.links import Links
 
 LEAST_TIMEOUT = 2_000_000
 """avalanchego's default for network-minimum-timeout, in microseconds."""
@@ -96,9 +100,11 @@ class SnowflakeValidator:
         self._key = crypto.key
         self._ledger = ledger
         self._random = random
-        self._linked = dict.fromkeys(linked)
-        self._linked_stake = baseline.committee.stake([self._key, *self._linked])
-        self._supply = BaselineSupply(baseline.committee, crypto, ledger, random, self._linked, gauge, now)
+        self._links = links = Links(crypto.key, baseline.committee, linked)
+        self._chain = chain = Chain(baseline.committee, crypto, ledger)
+        self._post = post = Post()
+        context = Context(crypto.key, crypto, chain, links, gauge, Timers(now, 0), post, random.getrandbits, False)
+        self._slates = Slates(context, ledger, now)
         self._rules: dict[int, Snowflake] = {}
         """For each height above the last final one that it has a block of."""
         self._top = len(ledger.final)
@@ -108,6 +114,7 @@ class SnowflakeValidator:
 
     def step(self, now: int, events: Sequence[Event]) -> Output:
         sends: Sends = []
+        self._post.sends, slates = sends, self._slates
         for event in events:
             if type(event) is Received:
                 message = event.message
@@ -115,27 +122,24 @@ class SnowflakeValidator:
                     self._hear(event.peer, message)
                     continue
                 if type(message) is Query:
-                    self._answer(now, event.peer, message, sends)
+                    self._answer(event.peer, message, sends)
                     continue
             elif isinstance(event, LinkUp | LinkDown):
                 self._relink(event)
-            self._supply.take(now, event, sends)
-        supply = self._supply
-        if now >= supply.due:
-            supply.work(now, sends)
-        if self._top + 1 in supply.first:
-            self._begin_heights(now, sends)
+            slates.take(now, event)
+        if now >= slates.due:
+            slates.work(now)
+        if slates.top > self._top:
+            self._begin_heights(sends)
         save, wake = self._poll(now, sends) if self._rules else (None, NEVER)
-        return Output(sends, save, wake=min(wake, supply.due))
+        return Output(sends, save, wake=min(wake, slates.due))
 
     def _relink(self, event: LinkUp | LinkDown) -> None:
-        stake = self._baseline.committee.stakes[event.peer]
-        if isinstance(event, LinkUp) and event.peer not in self._linked:
-            self._linked[event.peer] = None
-            self._linked_stake += stake
-        elif isinstance(event, LinkDown) and event.peer in self._linked:
-            del self._linked[event.peer]
-            self._linked_stake -= stake
+        if isinstance(event, LinkUp):
+            self._links.up(event.peer)
+            self._slates.relinked()
+        else:
+            self._links.down(event.peer)
             for poll in list(self._open.values()):
                 self._count(poll, event.peer, None)
 
@@ -149,7 +153,7 @@ class SnowflakeValidator:
             raise TypeError(preference)
         return preference
 
-    def _answer(self, now: int, peer: bytes, query: Query, sends: Sends) -> None:
+    def _answer(self, peer: bytes, query: Query, sends: Sends) -> None:
         height = query.height
         if height in self._rules:
             sends.append(((peer,), Reply(height, query.poll, Stance.LEANING, self._preference(height))))
@@ -158,12 +162,13 @@ class SnowflakeValidator:
             sends.append(((peer,), Reply(height, query.poll, Stance.FINAL, block)))
         else:
             self._early.append((peer, query))
-            self._supply.expect(now, peer, height)
+            if query.block is not None:
+                self._slates.named(peer, height, query.block)
 
     def _hear(self, peer: bytes, reply: Reply) -> None:
         if (poll := self._open.get(reply.poll)) is not None:
-            if reply.block not in self._supply.blocks:
-                self._supply.namers[reply.block] = peer
+            if reply.block not in poll.votes or reply.block != self.preference(poll.height):
+                self._slates.named(peer, poll.height, reply.block)
             self._count(poll, peer, reply.block)
 
     def _count(self, poll: _Poll, peer: bytes, block: bytes | None) -> None:
@@ -171,62 +176,61 @@ class SnowflakeValidator:
         if poll.is_settled(self._baseline):
             del self._open[poll.id]
 
-    def _begin_heights(self, now: int, sends: Sends) -> None:
-        while (block := self._supply.first.get(self._top + 1)) is not None:
+    def _begin_heights(self, sends: Sends) -> None:
+        while (hashed := self._slates.first.get(self._top + 1)) is not None:
             self._top += 1
             self._rules[self._top] = rule = Snowflake.from_options(self._baseline.options)
-            rule.start(block)
+            rule.start(hashed.hash)
         early, self._early = self._early, []
         for peer, query in early:
-            self._answer(now, peer, query, sends)
+            self._answer(peer, query, sends)
 
     def _poll(self, now: int, sends: Sends) -> tuple[Save | None, int]:
         """Record the polls that are over, and replace them. Returns what is final, and when to look again."""
         polls, baseline = self._polls, self._baseline
         while polls and (polls[0].id not in self._open or now >= polls[0].deadline):
             self._open.pop(polls[0].id, None)
-            self._record(now, polls.popleft())
-        if final := self._accepted():
-            return Save(final=final), now
+            self._record(polls.popleft())
+        if (save := self._accepted()) is not None:
+            return save, now
         # avalanchego sends no poll while it is linked to too little stake for one to succeed.
-        if self._linked_stake * baseline.k >= baseline.alpha_confidence * baseline.committee.total:
+        total = baseline.committee.total
+        if (total - self._links.silent_stake) * baseline.k >= baseline.alpha_confidence * total:
             while len(polls) < baseline.concurrent_polls:
                 polls.append(self._draw(now, sends))
         if not polls:
             return None, NEVER
         return None, polls[0].deadline if polls[0].id in self._open else now + _POLL_AGAIN
 
-    def _record(self, now: int, poll: _Poll) -> None:
-        votes, blocks = poll.votes, self._supply.blocks
-        for height in range(poll.height, len(self._ledger.final), -1):
+    def _record(self, poll: _Poll) -> None:
+        votes, slates = poll.votes, self._slates
+        for height in range(poll.height, self._chain.tip, -1):
             self._rules[height].record_poll(votes)  # type: ignore[arg-type]
-            if (preference := self._preference(height)) not in blocks:
-                self._supply.need(now, height, preference)
+            if slates.find(height, preference := self._preference(height)) is None:
+                slates.need(height, preference)
             parents: dict[bytes, int] = {}
-            for block in filter(blocks.__contains__, votes):
-                parent = blocks[block].block.parent
-                parents[parent] = parents.get(parent, 0) + votes[block]
-                if parent not in blocks and block in self._supply.namers:
-                    self._supply.namers[parent] = self._supply.namers[block]
+            for block, draws in votes.items():
+                if (hashed := slates.find(height, block)) is not None:
+                    parents[hashed.block.parent] = parents.get(hashed.block.parent, 0) + draws
             votes = parents
 
-    def _accepted(self) -> list[Final]:
-        final, height = [], len(self._ledger.final) + 1
+    def _accepted(self) -> Save | None:
+        height = self._chain.tip + 1
         while height in self._rules and self._rules[height].finalized:
-            if (hashed := self._supply.blocks.get(self._preference(height))) is None:
+            if (hashed := self._slates.find(height, self._preference(height))) is None:
                 break
-            final.append(Final(hashed, ()))
+            self._slates.finalize(hashed)
             del self._rules[height]
             height += 1
         if not self._rules:
             self._polls.clear()
             self._open.clear()
-        return final
+        return self._chain.take_save() if self._chain.unsaved else None
 
     def _draw(self, now: int, sends: Sends) -> _Poll:
         waiting: dict[bytes, int] = {}
         for key in self._baseline.draw(self._random):
-            if key in self._linked or key == self._key:
+            if key not in self._links.silent:
                 waiting[key] = waiting.get(key, 0) + 1
         poll = _Poll(self._random.randbytes(16), self._top, now + self._baseline.timeout, waiting)
         preference = self._preference(self._top)
