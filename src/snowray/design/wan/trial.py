@@ -20,7 +20,7 @@ from snowray.design.wan.snowflake import Baseline, SnowflakeValidator
 from snowray.design.wan.splitters import AsyncSplitter, SnowflakeSplitter
 from snowray.design.wan.stalls import why_stalled
 from snowray.finality.estimator import Estimator
-from snowray.protocol.agreement.gauge import Gauge
+from snowray.protocol.agreement.gauge import Gauge, peers_reached, sample_size
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.digests import Hashed, transaction_ids
 from snowray.protocol.chain.terms import Terms
@@ -64,6 +64,16 @@ def usual_trips(job: WanJob) -> list[int]:
     return usual
 
 
+def usual_backlog(job: WanJob, committee: Committee) -> int:
+    """The time to handle the replies to a finalizing sample. Votes must be that much older to count in it."""
+    if job.is_snowflake or not (job.samples and job.scenario.handle):
+        return 0
+    certificate = committee.certificate
+    draws = sample_size(committee, 1 - job.dissent, certificate.finalize_share, certificate.threshold, 1)
+    peers = len(committee.keys) if draws is None else peers_reached(committee, draws)
+    return min(microseconds(job.scenario.handle * peers), committee.terms.slot)
+
+
 def _adversary_class(job: WanJob) -> type[Liars]:
     if job.rule == RAY_BFT:
         return {"equivocator": BftEquivocator, "balancer": BftBalancer, "splitter": BftSplitter}[
@@ -83,6 +93,7 @@ class Trial:
         self._library = Library(committee.terms.chain, self._on_block)
         self._longest_trip = round(2 * max(map(max, network.delays)) * (1 + job.scenario.jitter))
         self._usual_trips, self._dissent = usual_trips(job), job.dissent
+        self._backlog = usual_backlog(job, committee)
         self._baseline = Baseline(job, committee, self._longest_trip) if job.is_snowflake else None
         faulty, absent = set(job.cast.faulty), set(job.cast.absent)
         self._stations = [
@@ -192,9 +203,12 @@ class Trial:
         )
 
     def _warm_gauge(self, station: Station) -> Gauge:
-        """As if the validator had long seen this network, with its dissent and its delays."""
+        """As if the validator had long seen this network, with its dissent, its delays and its load."""
         estimator = Estimator.warm(_WARM_DRAWS, self._dissent, self.job.options.eta)
-        return Gauge(round_trip=self._usual_trips[station.region], estimator=estimator)
+        gauge = Gauge(round_trip=self._usual_trips[station.region], estimator=estimator)
+        gauge.note_busy(self._backlog)
+        gauge.fade()
+        return gauge
 
     def _on_block(self, hashed: Hashed) -> None:
         proposer = self.network.stations[hashed.block.proposer]

@@ -23,6 +23,8 @@ from snowray.protocol.timers import Timer
 
 SPARE = 0.2
 """The share to follow beyond what is needed, so as not to wait for the slowest."""
+_MOST_OF_THE_REST = 0.85
+"""The spare is at most this part of what is linked and not needed. The last of it is many small validators."""
 WATCHERS = 32
 """The draws that a sampling validator follows, to learn when to draw."""
 _STEPS = 50
@@ -103,7 +105,9 @@ class Listening:
         if committee is not self._committee:
             self._committee, self._heaviest, self._draws = committee, [], []
         self._chosen_for = facts
-        share = min(1.0, committee.certificate.finalize_share + self.dissent() + SPARE)
+        needed = committee.certificate.finalize_share + self.dissent()
+        rest = 1 - context.links.silent_stake / committee.total - needed
+        share = needed + min(SPARE, _MOST_OF_THE_REST * rest) if rest > SPARE / 2 else 1.0
         self.watchers = self._watch(committee) if self._sampling_pays(committee, share) else {}
         chosen = dict.fromkeys(self.watchers or self._heaviest_with(committee, share))
         chosen.pop(context.me, None)
