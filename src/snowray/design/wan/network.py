@@ -214,15 +214,18 @@ class Station:
     def _transmit(self, sends: Sends) -> None:
         network, key, side, delays = self._network, self.key, self.side, self.delays
         now, stations, calendar = network.now, network.stations, network.calendar
-        plain = network.plain and network.holds_back is None
+        plain, tap, last = network.plain and network.holds_back is None, network.tap, network.last_height
+        messages = sent = 0
+        # This loop runs for every reply, so it calls as little as it can.
         for peers, message in sends:
-            if _height_of(message) > network.last_height:
+            if (getattr(message, "height", 0) or _height_of_block(message)) > last:
                 continue
-            size, event = framed_size(message), Received(key, message)
-            self.messages += len(peers)
-            self.bytes += size * len(peers)
-            if network.tap is not None:
-                network.tap(self, peers, message)
+            size, event, copies = len(encode(message)), Received(key, message), len(peers)
+            size = size + HEADER_BYTES if size <= MAX_BODY_BYTES else framed_size(message)
+            messages += copies
+            sent += size * copies
+            if tap is not None:
+                tap(self, peers, message)
             if plain:
                 for peer in peers:
                     to = stations[peer]
@@ -230,6 +233,8 @@ class Station:
                         calendar[now + delays[to.region]][to].append(event)
             else:
                 self._upload([stations[peer] for peer in peers], event, size)
+        self.messages += messages
+        self.bytes += sent
 
     def _upload(self, peers: list["Station"], event: Received, size: int) -> None:
         network, uplink, now = self._network, self._uplink, self._network.now
@@ -276,7 +281,7 @@ def framed_size(message: Message) -> int:
     return size + HEADER_BYTES * -(-size // MAX_BODY_BYTES)
 
 
-def _height_of(message: Message) -> int:
-    """0 for a message that is about no one height."""
-    height: int = getattr(message, "height", 0) or getattr(getattr(message, "block", None), "height", 0)
+def _height_of_block(message: Message) -> int:
+    """0 for a message that has no block."""
+    height: int = getattr(getattr(message, "block", None), "height", 0)
     return height

@@ -56,7 +56,7 @@ class Baseline:
 
 
 class _Poll:
-    __slots__ = ("best", "deadline", "height", "id", "left", "votes", "waiting")
+    __slots__ = ("best", "deadline", "had", "height", "id", "left", "votes", "waiting")
 
     def __init__(self, id: bytes, height: int, deadline: int, waiting: dict[bytes, int]) -> None:
         self.id = id
@@ -66,6 +66,8 @@ class _Poll:
         self.left = sum(waiting.values())
         self.votes: dict[bytes, int] = {}
         self.best = 0
+        self.had: bytes | None = None
+        """A block of this height that we have, and need no source for."""
 
     def count(self, peer: bytes, block: bytes | None) -> None:
         """None is a validator that will not reply."""
@@ -103,7 +105,9 @@ class SnowflakeValidator:
         self._links = links = Links(crypto.key, baseline.committee, linked)
         self._chain = chain = Chain(baseline.committee, crypto, ledger)
         self._post = post = Post()
-        context = Context(crypto.key, crypto, chain, links, gauge, Timers(now, 0), post, random.getrandbits, False)
+        context = Context(
+            crypto.key, crypto, chain, links, gauge, Timers(now, 0), post, random.getrandbits, False
+        )
         self._slates = Slates(context, ledger, now)
         self._rules: dict[int, Snowflake] = {}
         """For each height above the last final one that it has a block of."""
@@ -155,8 +159,8 @@ class SnowflakeValidator:
 
     def _answer(self, peer: bytes, query: Query, sends: Sends) -> None:
         height = query.height
-        if height in self._rules:
-            sends.append(((peer,), Reply(height, query.poll, Stance.LEANING, self._preference(height))))
+        if (rule := self._rules.get(height)) is not None:
+            sends.append(((peer,), Reply(height, query.poll, Stance.LEANING, rule.preference)))  # type: ignore[arg-type]
         elif height <= self._top:
             block = self._ledger.final[height - 1].hashed.hash
             sends.append(((peer,), Reply(height, query.poll, Stance.FINAL, block)))
@@ -167,7 +171,7 @@ class SnowflakeValidator:
 
     def _hear(self, peer: bytes, reply: Reply) -> None:
         if (poll := self._open.get(reply.poll)) is not None:
-            if reply.block not in poll.votes or reply.block != self.preference(poll.height):
+            if reply.block != poll.had:
                 self._slates.named(peer, poll.height, reply.block)
             self._count(poll, peer, reply.block)
 
@@ -233,7 +237,7 @@ class SnowflakeValidator:
             if key not in self._links.silent:
                 waiting[key] = waiting.get(key, 0) + 1
         poll = _Poll(self._random.randbytes(16), self._top, now + self._baseline.timeout, waiting)
-        preference = self._preference(self._top)
+        preference, poll.had = self._preference(self._top), self._slates.first[self._top].hash
         self._open[poll.id] = poll
         self._count(poll, self._key, preference)
         sends.append((list(waiting), Query(self._top, poll.id, preference)))

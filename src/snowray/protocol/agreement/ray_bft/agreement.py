@@ -40,6 +40,8 @@ class RayBft(Agreement):
         self._view_changes = 0
         self._early: dict[tuple[bytes, type], Answer | Report | Lead] = {}
         """What each peer has last sent for the height after ours."""
+        self._reply: tuple[list[bytes], Answer] | None = None
+        """The last reply to a sample's question, and those who get it."""
         deciders = self._chain.previous or self._chain.committee
         self._last = _LastHeight(self._chain.tip, Tally(deciders, self._conflicts), 0)
 
@@ -121,12 +123,20 @@ class RayBft(Agreement):
 
     def _on_ask(self, now: int, peer: bytes, ask: Ask) -> bool:
         """A vote that comes later could not count in that sample, so nothing is owed."""
-        decision = self._decision
+        decision, sends, reply = self._decision, self._context.post.sends, self._reply
         if ask.height <= self._chain.tip:
             self._context.send(peer, self._final_answer(ask.height, signed=False))
-        elif decision is not None and ask.height == decision.height and (answer := decision.answer(now)):
-            self._context.send(peer, answer)
-        return self._catch_up.claim(peer, ask.height - 1)
+        elif decision is None or ask.height != decision.height:
+            return self._catch_up.claim(peer, ask.height - 1)
+        elif peer not in self._context.links:
+            pass
+        elif sends and sends[-1] is reply and reply[1].height == ask.height:
+            # Questions come in hundreds. Those of one step share one answer, which is encoded once.
+            reply[0].append(peer)
+        elif answer := decision.answer(now):
+            self._reply = ([peer], answer)
+            sends.append(self._reply)
+        return False
 
     def _on_follow(self, now: int, peer: bytes, follow: Follow) -> bool:
         self._listening.on_follow(peer, follow)

@@ -24,7 +24,7 @@ from snowray.protocol.timers import Timer
 SPARE = 0.2
 """The share to follow beyond what is needed, so as not to wait for the slowest."""
 _MOST_OF_THE_REST = 0.85
-"""The spare is at most this part of what is linked and not needed. The last of it is many small validators."""
+"""The spare is at most this part of what is linked and not needed. The last of it is in tiny stakes."""
 WATCHERS = 32
 """The draws that a sampling validator follows, to learn when to draw."""
 _STEPS = 50
