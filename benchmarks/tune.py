@@ -1,6 +1,6 @@
 """Play what `tune` recommends in `wan`, against every adversary: `python benchmarks/tune.py`.
 
-Prints the table of docs/audit.md. Every figure is a seeded simulation on `wan`'s default network. Exits 1 if
+docs/audit.md sums these rows. Every figure is a seeded simulation on `wan`'s default network. Exits 1 if
 a default answer stalls with validators offline or equivocating, or forks without the splitter.
 """
 

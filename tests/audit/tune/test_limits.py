@@ -78,10 +78,10 @@ def test_liars_who_outweigh_the_outage_are_warned_of(five):
 
 def test_repolls_buy_the_time_and_cost_the_messages_that_wan_plays():
     seen = []
-    for most in (4, 20):
+    for most in (2, 20):
         tuned = tune_chain(validators=30, survive="20%", round_trip=100, max_repolls=most)
         cost, result = tuned.repolls[0], played(tuned, 30, round_trip=100)
-        assert cost.concurrent_repolls == tuned.parameters["concurrentRepolls"] == min(most, 7)
+        assert cost.concurrent_repolls == tuned.parameters["concurrentRepolls"] == min(most, 5)
         assert result.median_ms == pytest.approx(tuned.time_to_finality.now.median_ms, rel=0.1)
         assert 0.45 * cost.messages_now <= result.messages <= cost.messages_now
         seen.append((tuned.time_to_finality.outage.median_ms, cost.messages_in_outage))

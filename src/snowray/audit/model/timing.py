@@ -78,12 +78,12 @@ def snowflake_wait(chain: ChainModel, online: int, polls_at_once: int, round_tri
 
 
 def most_repolls(beta: int) -> int:
-    """The most polls in flight that still spread a streak over two round trips.
+    """A third of beta, so that a streak of three or more spans at least three round trips.
 
     Polls that are sent together see one instant. A validator that turns can turn back on its older polls, so
-    a streak within one round trip can finalize a block that had a quorum for only a moment.
+    a quicker streak can finalize a block that had a quorum for only a moment.
     """
-    return (beta + 1) // 2
+    return max(1, (beta + 1) // 3)
 
 
 def _ms(round_trips: float, round_trip_ms: float) -> float:

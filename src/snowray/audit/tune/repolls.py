@@ -72,7 +72,7 @@ def section(found: Sequence[RepollCost], round_trip_ms: float | None) -> Section
             Table(columns, rows),
             "The times are those of the outage. Messages are what one validator sends for a block, and then "
             "in each round trip while a block is open. The model takes no time to handle a message, so if "
-            "your nodes cannot keep up with that rate, lower --max-repolls. More than half of beta would be "
-            "faster still, but could finalize a block on one instant's votes, which can fork.",
+            "your nodes cannot keep up with that rate, lower --max-repolls. More than a third of beta would "
+            "be faster still, but could finalize a block on one instant's votes, which can fork.",
         ],
     )

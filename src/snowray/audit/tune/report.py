@@ -63,7 +63,7 @@ def describe(
         f"{polls_on_average(chain.at(tuning.goal.online).expected_polls)}, the fewest for k up to "
         f"{tuning.max_k}. "
         + (f"That is about {duration(wait.median_ms)} (model). " if wait else "")
-        + "The indicator does not cover liars who also control the network's delays. "
+        + "The indicator does not cover liars who also control delays, who fork such configs in simulation. "
         + (_steering(tuning) if any(one.code == "steered-split" for one in found) else "")
         + (f"Wrote {output}." if output else "Nothing was written: add --out FILE.")
     )
@@ -148,8 +148,8 @@ def _safety(audit: Assessment, compared: list[tuple[str, ChainModel]]) -> list[B
         "last column is the exact mean of the polls until one reaches alphaPreference, with "
         f"{percent_down(audit.tied_weight / audit.roster.total)} of the stake split evenly.",
         "A config that breaks ties sooner is easier to fork for liars who can also hold back the honest "
-        "validators' messages, as the stock one is. To make them wait longer, and ties last longer too, "
-        "raise --max-tie-polls. snowray wan --adversary splitter plays that attack.",
+        "validators' messages, often easier than the stock one. To make them wait longer, and ties last "
+        "longer too, raise --max-tie-polls. snowray wan --adversary splitter plays that attack.",
     ]
 
 
