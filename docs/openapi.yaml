@@ -331,7 +331,7 @@ components:
         error: { type: string }
     Peer:
       type: object
-      required: [name, key, role, address, connected, bytes_in, bytes_out, bytes_queued]
+      required: [name, key, role, address, connected, revision, bytes_in, bytes_out, bytes_queued]
       properties:
         name: { type: [string, "null"] }
         key: { type: [string, "null"] }
@@ -340,6 +340,7 @@ components:
           description: A source is a node at a `join` address that is in no set that this node knows yet.
         address: { type: [string, "null"] }
         connected: { type: boolean }
+        revision: { type: [integer, "null"], description: Of the wire on the present link. Revision 1 runs only ray-async. }
         bytes_in: { type: integer, description: Over the present link. }
         bytes_out: { type: integer }
         bytes_queued: { type: integer }
@@ -348,20 +349,21 @@ components:
       required:
         [chain, name, height, hash, polls, estimate, upper_bound, beta_star, heard_stake, latency_ms, peers,
          pending, round_ms, certificate, release, role, set_number, halted, waited_ms, linked_stake,
-         round_trip_ms, recovery_target, may_stop]
+         round_trip_ms, recovery_target, may_stop, rule, slot_ms, enough_stake, view, view_changes, conflicts,
+         objection, revision, outdated_peers]
       properties:
         chain: { $ref: "#/components/schemas/Hash" }
         name: { type: string }
         height: { type: integer, description: "Of the last final block, 0 at first." }
         hash: { $ref: "#/components/schemas/Hash", description: "Of that block, or the chain's id." }
-        polls: { type: integer, description: Polls that have fed the estimator since the node started. }
+        polls: { type: integer, description: "Polls that have fed the estimator since the node started. Under ray-bft, one for each height." }
         estimate: { type: number, description: "Dissent, an indicator. It is at least the stake that is silent." }
         upper_bound:
           type: number
           description: >-
             Chernoff's bound on dissent, an indicator: with late or lost replies it is often too low.
             1 before any poll.
-        beta_star: { type: [integer, "null"], description: "2 polls, or null in a halt and before any poll." }
+        beta_star: { type: [integer, "null"], description: "2, for the two counts of votes. Null in a halt and before any poll." }
         heard_stake: { type: [number, "null"], description: The share that the last poll heard and that is still linked. }
         latency_ms: { type: [number, "null"], description: From first work on the last height to its finality. }
         peers: { type: integer, description: Connected validators. }
@@ -374,11 +376,26 @@ components:
         halted: { type: boolean, description: Whether work has waited 10 s with nothing final. }
         waited_ms: { type: [number, "null"], description: How long work has been pending at this height. }
         linked_stake: { type: number, description: The share of stake whose votes can reach this node. }
-        round_trip_ms: { type: [number, "null"], description: The time that three quarters of a poll's replies take. }
+        round_trip_ms: { type: [number, "null"], description: "The time that three quarters of a poll's replies take or, under ray-bft, from a prevote to finality." }
         recovery_target: { type: [integer, "null"], description: "The height at which recovery ends, once known." }
         may_stop:
           type: [boolean, "null"]
           description: Whether a validator that the last change removed is no longer needed. Null for others.
+        rule: { enum: [ray-bft, ray-async], description: That of the set in force. }
+        slot_ms: { type: integer }
+        enough_stake: { type: boolean, description: Whether the linked stake can make a block final. }
+        view: { type: integer, description: Of the undecided height. Always 0 under ray-async. }
+        view_changes: { type: integer, description: The views after view 0 that it has entered since it started. }
+        conflicts:
+          type: object
+          additionalProperties: { type: integer }
+          description: By a member's key, the heights at which it sent conflicting votes. Empty under ray-async.
+        objection: { type: [string, "null"], description: Why it has not accepted a block of the undecided height. }
+        revision: { type: integer, description: The latest revision of the wire that it speaks. }
+        outdated_peers:
+          type: array
+          items: { type: string }
+          description: The names of linked peers whose release cannot run a change of terms.
     Certificate:
       type: object
       description: The guarantee of the set in force. validator.md says what each field means.
@@ -394,7 +411,7 @@ components:
         validators: { type: integer }
         max_faulty: { type: number }
         bits: { type: number }
-        model: { const: async }
+        model: { enum: [bft, async] }
         horizon: { type: integer }
         sampling: { type: boolean }
         progress_limit: { type: number }

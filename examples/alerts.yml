@@ -13,9 +13,9 @@ groups:
         for: 30s
         labels: { severity: critical }
         annotations: { summary: "{{ $labels.instance }} has work pending, and nothing is becoming final." }
-      # This fires on an idle chain too. If max-faulty is above 0.25, use 0.5 + max-faulty as the limit.
+      # This fires on an idle chain too. The node counts the stake exactly, by the rule in force.
       - alert: SnowrayTooLittleStake
-        expr: snowray_linked_stake_ratio <= 0.75
+        expr: snowray_enough_stake == 0
         for: 1m
         labels: { severity: critical }
         annotations: { summary: "{{ $labels.instance }} reaches too little stake to finalize." }
@@ -34,6 +34,16 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations: { summary: "A tenth of the blocks at {{ $labels.instance }} take over 2 s." }
+      # A few view changes are normal when validators restart.
+      - alert: SnowrayViewsKeepChanging
+        expr: increase(snowray_view_changes_total[5m]) > 5
+        for: 15m
+        labels: { severity: warning }
+        annotations: { summary: "Heights at {{ $labels.instance }} keep needing more than one view." }
+      - alert: SnowrayConflictingVotes
+        expr: increase(snowray_conflicting_votes_total[1h]) > 0
+        labels: { severity: critical }
+        annotations: { summary: "A member sent {{ $labels.instance }} conflicting votes. See /status." }
       - alert: SnowraySetChanged
         expr: changes(snowray_set_number[10m]) > 0
         labels: { severity: info }

@@ -32,9 +32,9 @@ def port():
 def found(tmp_path, port):
     """Make a network of this many equal validators, or with these stakes, and give its directory."""
 
-    def network(count, name="net", rule="ray-async", **choices):
+    def network(count, name="net", **choices):
         stakes = equal_stakes(count) if isinstance(count, int) else count
-        found_local(tmp_path / name, stakes, port, Choices(rule=rule, **choices))
+        found_local(tmp_path / name, stakes, port, Choices(**choices))
         return tmp_path / name
 
     return network
@@ -80,8 +80,15 @@ def outsider(tmp_path, port):
 
 
 @pytest.fixture
-def cluster(found, port):
+def clusters(port):
+    """Give the real processes of a network's directory, not yet started."""
+    made = []
+    yield lambda directory: made.append(Cluster(directory, port)) or made[-1]
+    for cluster in made:
+        cluster.kill(*cluster.processes)
+
+
+@pytest.fixture
+def cluster(found, clusters):
     """Five real processes, not yet started."""
-    cluster = Cluster(found(5), port)
-    yield cluster
-    cluster.kill(*cluster.processes)
+    return clusters(found(5))

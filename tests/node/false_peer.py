@@ -27,10 +27,15 @@ def encoded(*messages):
     return b"".join(part for message in messages for part in frames.frames(message)[1])
 
 
-def signed_block(chain, key, transactions, height=1, parent=None, history=None):
-    """By default, the first of a chain."""
+def signed_block(chain, key, transactions, height=1, parent=None, history=None, *, timed=True):
+    """By default, the first of a chain of `ray-bft`."""
     proposer, root = key.public_key().public_bytes_raw(), (history or History(0, None)).root
-    hashed = hash_block(chain, Block(height, parent or chain, proposer, root, tuple(transactions), b""))
+    hashed = hash_block(
+        chain,
+        Block(
+            height, parent or chain, proposer, root, tuple(transactions), b"", time=height if timed else None
+        ),
+    )
     return hashed._replace(block=replace(hashed.block, signature=key.sign(proposal_text(hashed))))
 
 

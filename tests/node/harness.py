@@ -5,6 +5,7 @@ import http.client
 import json
 import multiprocessing
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -13,11 +14,14 @@ import time
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from itertools import islice
+from urllib.request import urlopen
 
 from snowray import cli
 from snowray.client import Client, NodeError
-from snowray.node.home import open_home
+from snowray.node.home import open_home, read_papers
 from snowray.node.service import running
+from snowray.node.store.database import Owner
+from snowray.node.store.opening import create_store
 
 PATIENCE_S = 90
 
@@ -88,8 +92,10 @@ class Hosted:
         return response.status, json.loads(text) if "/json" in response.headers["Content-Type"] else text
 
 
-def _run_command(arguments, log):
+def _run_command(arguments, log, hooks):
     os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
+    for hook in hooks:
+        hook()
     sys.argv[1:] = arguments
     cli.main()
 
@@ -98,12 +104,13 @@ class Forked:
     """`snowray` in a process of its own, with the methods of `Popen`.
 
     It is forked from one that has imported the node already, which takes far longer than a test's own work.
+    It calls the `hooks` first, which must be picklable.
     """
 
-    def __init__(self, arguments, log):
+    def __init__(self, arguments, log, hooks=()):
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload([__name__, "pytest", "snowray.cli.node", "snowray.render.terminal"])
-        self._process = context.Process(target=_run_command, args=(list(map(str, arguments)), log))
+        self._process = context.Process(target=_run_command, args=(list(map(str, arguments)), log, hooks))
         self._process.start()
         self.pid, self.kill, self.terminate = self._process.pid, self._process.kill, self._process.terminate
 
@@ -123,14 +130,15 @@ class Cluster:
     def __init__(self, directory, port):
         self.directory = directory
         self.port = port
-        self.clients = [Client(f"http://127.0.0.1:{port + i}", timeout=PATIENCE_S) for i in range(5)]
+        self.nodes = range(len(list(directory.glob("node-*"))))
+        self.clients = [Client(f"http://127.0.0.1:{port + i}", timeout=PATIENCE_S) for i in self.nodes]
         self.processes = {}
 
-    def start(self, *nodes, flags=(), command=None):
+    def start(self, *nodes, flags=(), command=None, hooks=()):
         for i in nodes:
             arguments, log = ["node", self.directory / f"node-{i}", *flags], self.directory / f"{i}.log"
             if command is None:
-                self.processes[i] = Forked(arguments, log)
+                self.processes[i] = Forked(arguments, log, hooks)
                 continue
             with log.open("ab") as file:
                 self.processes[i] = subprocess.Popen([*command, *arguments], stderr=file)
@@ -150,11 +158,22 @@ class Cluster:
     def height(self, i):
         return self.clients[i].status().height
 
+    def status(self, i):
+        """All of its fields, which the client's own type may lack."""
+        with urlopen(f"http://127.0.0.1:{self.port + i}/status", timeout=PATIENCE_S) as reply:
+            return json.load(reply)
+
+    def answers(self, i):
+        with suppress(OSError), Client(f"http://127.0.0.1:{self.port + i}", timeout=0.5) as client:
+            return client.status()
+        return None
+
     def chain(self, i, height):
         return list(islice(self.clients[i].blocks(), height))
 
-    def check(self, acknowledged, nodes=range(5)):
+    def check(self, acknowledged, nodes=None):
         """All have one hash-linked chain, with each acknowledged transaction where its receipt says, once."""
+        nodes = nodes or self.nodes
         top = max(receipt.height for receipt in acknowledged.values())
         top = max(top, *map(self.height, nodes))
         eventually(lambda: min(map(self.height, nodes)) >= top)
@@ -205,12 +224,20 @@ class Load:
 
 
 def readdress(directory, places_to_ports):
-    """Make one node dial these members of the genesis at other ports."""
+    """Make one node dial these members of the genesis at other ports. A genesis of version 3 forbids it."""
     path = directory / "genesis.json"
     genesis = json.loads(path.read_text())
     for place, port in places_to_ports.items():
         genesis["validators"][place]["address"] = f"127.0.0.1:{port}"
     path.write_text(json.dumps(genesis))
+
+
+def refound(net, places_to_ports):
+    """Give a network that has not started another genesis, with these members at other ports."""
+    readdress(net, places_to_ports)
+    for path in net.glob("node-*"):
+        shutil.copy(net / "genesis.json", path)
+        create_store(path, Owner(read_papers(path).identity.key.public_bytes_raw(), None))
 
 
 def configure(directory, line):

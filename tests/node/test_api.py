@@ -49,7 +49,7 @@ def test_a_transaction_lands_once_and_can_be_read_back(alone):
     assert (block["height"], block["parent"], block["transactions"]) == (1, before.chain, ["AP8="])
     after = alone.client.status()
     assert (after.height, after.hash, after.pending) == (1, block["hash"], 0)
-    assert after.certificate["model"] == "async"
+    assert after.certificate["model"] == "bft"
     assert eventually(lambda: alone.client.status().beta_star) == 2
     assert alone.client.block(0) is alone.client.block(2) is alone.client.lookup("0" * 64) is None
 
@@ -141,9 +141,10 @@ def test_what_the_application_refuses_gets_422_and_its_batch_is_not_taken(found,
     assert node.client.lookup(sha256(b"even").hexdigest()) is None
 
 
-def test_a_halted_chain_looks_halted_and_an_idle_one_does_not(found, host, monkeypatch, caplog):
+@pytest.mark.parametrize("rule", ["ray-bft", "ray-async"])
+def test_a_halted_chain_looks_halted_and_an_idle_one_does_not(found, host, monkeypatch, caplog, rule):
     monkeypatch.setattr(validator, "HALT", 300_000)
-    net = found(2)
+    net = found(2, rule=rule)
     node, other = host(net / "node-0"), host(net / "node-1")
     node.client.submit(b"a")
     eventually(lambda: node.status()["heard_stake"] == 1)
@@ -153,10 +154,11 @@ def test_a_halted_chain_looks_halted_and_an_idle_one_does_not(found, host, monke
 
     node.client.submit(b"b", wait=False)
     eventually(lambda: node.http("GET", "/health")[0] == 503)
-    assert "from 50% of the stake" in node.http("GET", "/health")[1]["error"]
+    assert "from 50% of the stake, which is too little" in node.http("GET", "/health")[1]["error"]
     status, values = node.status(), metrics(node)
     assert (status["halted"], status["beta_star"], status["estimate"] >= 0.5) == (True, None, True)
     assert (values["snowray_halted"], str(values["snowray_beta_star"])) == (1, "nan")
+    assert (status["rule"], status["enough_stake"], values["snowray_enough_stake"]) == (rule, False, 0)
     assert values["snowray_dissent_upper_bound"] >= values["snowray_dissent_estimate"] >= 0.5
     eventually(lambda: "height 2 is undecided" in caplog.text)
 

@@ -10,7 +10,10 @@ from tests.node.harness import configure, eventually
 def three(found, host):
     """The last can finalize alone."""
     net = found({"a": 1, "b": 1, "large": 18})
-    return [host(net / f"node-{i}") for i in range(3)]
+    nodes = [host(net / f"node-{i}") for i in range(3)]
+    # Work that waits for links may get an empty block first.
+    eventually(lambda: all(node.status()["peers"] == 2 for node in nodes))
+    return nodes
 
 
 def test_it_keeps_one_connection_and_replaces_it_after_a_restart(alone, host):

@@ -211,7 +211,7 @@ HARMS = {
     "held block changed": (lambda path, _: edit(path / "chain.db", b"payload 4", b"payload X"), "last hold"),
     "block removed": (lambda path, _: sql(path, "DELETE FROM finals WHERE height = 2"), "block 2 is missing"),
     "state changed": (lambda path, _: sql(path, "UPDATE state SET record = x'0102030405'"), "its state"),
-    "newer store": (lambda path, _: sql(path, "PRAGMA user_version = 3"), "Upgrade"),
+    "newer store": (lambda path, _: sql(path, "PRAGMA user_version = 4"), "Upgrade"),
     "a peer's store": (
         lambda path, _: shutil.copy(path.parent / "node-1/chain.db", path),
         "another validator",

@@ -4,26 +4,33 @@ import os
 import socket
 import ssl
 from contextlib import ExitStack, closing, suppress
+from itertools import takewhile
 
 import pytest
+from msgspec.structs import replace
 
 from snowray.node.home import read_papers
 from snowray.node.peers import mesh
 from snowray.protocol.agreement.ray_async.messages import Query
+from snowray.protocol.agreement.ray_bft.messages import Answer
 from snowray.protocol.host import Arriving
 from snowray.protocol.wire import frames
 from snowray.protocol.wire.messages import (
+    Anchor,
     Blocks,
+    Change,
     Fetch,
     Finals,
     HeightAnswer,
     HeightQuestion,
     Proposal,
+    Seal,
+    SealRequest,
     Tip,
     Transactions,
 )
 from tests.node.false_peer import FalsePeer, chain_of, encoded, key_of, signed_block
-from tests.node.harness import PATIENCE_S, Relay, eventually, readdress
+from tests.node.harness import PATIENCE_S, Relay, eventually, refound
 
 QUESTION = HeightQuestion(bytes(16))
 
@@ -33,7 +40,7 @@ def test_a_pinned_peer_is_greeted_over_tls_1_3(pair):
     with FalsePeer(node, other) as peer:
         peer.say(Transactions((b"from a peer",)))
         assert peer.socket.version() == "TLSv1.3"
-        assert peer.next(Query).height == 1
+        assert peer.next(Answer).height == 1
         assert node.client.status().peers == 1
         (listed,) = node.http("GET", "/peers")[1]["peers"]
         assert (listed["name"], listed["role"], listed["connected"]) == ("small", "validator", True)
@@ -67,11 +74,11 @@ def test_a_node_that_is_cut_off_hears_a_stranger_and_tells_it_nothing_but_its_he
         heard = [next(peer.heard)]
         while not isinstance(heard[-1], Fetch):
             heard.append(next(peer.heard))
-        assert set(heard) == {Tip(1), Fetch(2, None, 5)}
+        assert set(heard) - {SealRequest(1)} == {Tip(1), Fetch(2, None, 5)}
         assert node.client.status().pending == 1
         assert node.http("GET", "/peers")[1]["peers"][-1]["role"] == "source"
         host(net / "node-1")
-        assert {type(message) for message in peer.heard} <= {Tip, Fetch}
+        assert {type(message) for message in peer.heard} <= {Tip, Fetch, SealRequest}
 
 
 def test_a_node_does_not_speak_to_a_stranger_at_a_peers_address(found, host):
@@ -113,6 +120,39 @@ def test_a_peer_of_version_1_is_named_in_the_log(pair, caplog):
         peer.write(b"\x01\x00\x00\x00\x24\x92\x00\xc4\x20" + chain_of(node))
         assert list(peer.heard) == []
     assert "cannot link to 'small': it speaks version 1 of the protocol" in caplog.text
+
+
+def test_an_outdated_peer_is_named_and_is_sent_only_what_it_can_read(found, host):
+    net = found({"large": 8, "old": 1, "new": 1}, rule="ray-async")
+    node = host(net / "node-0")
+    plain, timed = (
+        signed_block(chain_of(node), key_of(node.path), [b"a"], timed=one) for one in (False, True)
+    )
+    change = Change(chain_of(node), 0, node.validator.machine.committee.members, ())
+    termed = replace(change, terms=node.validator.machine.committee.terms.as_stated())
+    anchor = Anchor(Seal(0, 1, timed.hash, ()), timed.header)
+    readable = [Proposal(plain.block), Blocks((plain.block,)), change, QUESTION]
+    later = [Answer(1), termed, Proposal(timed.block), Blocks((plain.block, timed.block))]
+    later += [Blocks((plain.block,), anchor), Proposal(replace(plain.block, change=termed))]
+
+    async def send():
+        node.validator.mesh.send([(list(node.validator.mesh.links), one) for one in (*later, *readable)])
+
+    with FalsePeer(node, net / "node-1", outdated=True) as old, FalsePeer(node, net / "node-2") as new:
+        eventually(lambda: node.status()["peers"] == 2)
+        assert node.status()["outdated_peers"] == ["old"]
+        assert [peer["revision"] for peer in node.client.peers()] == [1, 2]
+        node.call(send())
+        for peer, expected in ((old, readable), (new, later + readable)):
+            heard = takewhile(lambda message: message != QUESTION, peer.heard)
+            assert [one for one in heard if not isinstance(one, Tip)] == expected[:-1]
+
+
+def test_an_outdated_peer_is_turned_away_from_terms_that_it_cannot_run(pair, caplog):
+    node, other = pair
+    with FalsePeer(node, other, outdated=True) as peer:
+        assert list(peer.heard) == []
+    assert "cannot link to 'small': its release cannot run the terms in force" in caplog.text
 
 
 def test_silent_connections_do_not_keep_a_peer_out(pair, monkeypatch):
@@ -182,8 +222,7 @@ def test_links_of_4_mbit_give_a_slow_chain_and_carry_little_twice(found, host, p
     net, pending = found(5), 256 * 1024
     with ExitStack() as stack:
         relays = [stack.enter_context(closing(Relay(port + 10 + i, port + 5 + i, 500_000))) for i in range(5)]
-        for i in range(5):
-            readdress(net / f"node-{i}", {j: port + 10 + j for j in range(5)})
+        refound(net, {j: port + 10 + j for j in range(5)})
         nodes = [host(net / f"node-{i}") for i in range(5)]
         eventually(lambda: all(node.client.status().peers == 4 for node in nodes))
         receipts = [

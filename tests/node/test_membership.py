@@ -24,7 +24,9 @@ def member(directory, stake=1):
 def change_set(node, signers, members):
     """Returns when the new set is in force at this node."""
     number = node.status()["set_number"]
-    change = Change(chain_of(node), number, tuple(members), ())
+    change = Change(
+        chain_of(node), number, tuple(members), (), node.validator.machine.committee.terms.as_stated()
+    )
     keys = [read_papers(directory).key for directory in signers]
     approvals = (
         Signature(key.public_key().public_bytes_raw(), key.sign(change_text(change))) for key in keys
@@ -120,8 +122,8 @@ def test_nodes_get_in_after_all_whom_they_knew_have_gone(found, host, outsider):
     assert follower.client.block(1).transactions == [b"first"]
 
 
-def test_a_validator_that_lost_its_disk_recovers_on_an_idle_chain(found, host):
-    net = found(5)
+def test_a_validator_of_ray_async_that_lost_its_disk_recovers_on_an_idle_chain(found, host):
+    net = found(5, rule="ray-async")
     nodes = [host(net / f"node-{i}") for i in range(5)]
     receipt = nodes[0].client.submit(b"before")
     eventually(lambda: all(node.status()["height"] for node in nodes))

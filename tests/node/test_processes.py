@@ -1,4 +1,4 @@
-"""Five real validators, killed, cut off, left behind and out of disk."""
+"""Real validators, killed, cut off, left behind and out of disk."""
 
 import os
 import shutil
@@ -17,20 +17,31 @@ from snowray.node.home import open_home
 from snowray.protocol.chain.merkle import History
 from snowray.protocol.storage import Final, Save
 from tests.node.false_peer import signed_block
-from tests.node.harness import PATIENCE_S, Load, Relay, eventually, readdress
+from tests.node.harness import PATIENCE_S, Load, Relay, configure, eventually, refound
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "kv.py"
 
 
-def test_the_rest_go_on_without_one_and_killing_all_loses_nothing(cluster):
-    cluster.start(*range(5))
-    with Load(cluster.clients) as load:
+@pytest.mark.parametrize(
+    ("count", "down", "choices"),
+    [(4, 1, {}), (7, 2, {}), (3, 1, {"max_faulty": 0}), (5, 1, {"rule": "ray-async"})],
+    ids=["4", "7", "3 that never lie", "5 of ray-async"],
+)
+def test_the_rest_go_on_and_killing_all_loses_nothing(found, clusters, count, down, choices):
+    cluster = clusters(found(count, **choices))
+    cluster.start(*cluster.nodes)
+    with Load(cluster.clients[-3:]) as load:
         load.advance(3)
-        cluster.kill(2)
+        cluster.kill(*cluster.nodes[-down:])
         load.advance(8)
-        eventually(lambda: cluster.clients[0].status().estimate > 0.15)
-        cluster.kill(0, 1, 3, 4)
-    cluster.start(*range(5))
+        eventually(lambda: cluster.status(0)["linked_stake"] == pytest.approx(1 - down / count))
+        status = eventually(lambda: (status := cluster.status(0))["beta_star"] and status)
+        assert status["estimate"] >= down / count - 1e-9
+        assert (status["enough_stake"], status["halted"], status["conflicts"]) == (True, False, {})
+        cluster.kill(1)
+        eventually(lambda: not cluster.status(0)["enough_stake"])
+        cluster.kill(*cluster.nodes)
+    cluster.start(*cluster.nodes)
     cluster.check(load.acknowledged)
 
     # The longer it took, the more went unanswered, and these must fit one batch.
@@ -47,9 +58,10 @@ def test_a_partition_of_three_and_two_finalizes_nothing_and_heals(cluster):
         relays = [
             stack.enter_context(closing(Relay(cluster.port + 10 + i, cluster.port + 5 + i))) for i in range(5)
         ]
+        refound(cluster.directory, {j: cluster.port + 10 + j for j in range(5)})
         for i in range(5):
-            far = [j for j in range(5) if (i < 3) != (j < 3)]
-            readdress(cluster.directory / f"node-{i}", {j: cluster.port + 10 + j for j in far})
+            near = [f"127.0.0.1:{cluster.port + 5 + j}" for j in range(i) if (i < 3) == (j < 3)]
+            configure(cluster.directory / f"node-{i}", f"join = {near}")
         cluster.start(*range(5))
         receipts = {b"before": cluster.clients[4].submit(b"before")}
         cluster.check(receipts)
@@ -127,7 +139,9 @@ def test_a_full_disk_stops_one_node_cleanly(cluster):
     cluster.check(load.acknowledged)
 
 
-def test_recorded_polls_replay_to_the_same_estimate_and_signals_stop_cleanly(cluster, snowray):
+@pytest.mark.parametrize("rule", ["ray-bft", "ray-async"])
+def test_recorded_polls_replay_to_the_same_estimate_and_signals_stop_cleanly(found, clusters, snowray, rule):
+    cluster = clusters(found(5, rule=rule))
     polls = cluster.directory / "polls.jsonl"
     cluster.start(1, 2, 3)
     cluster.start(0, flags=("--record-polls", polls))

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from snowray.node.store import Store, StoreError
 from snowray.protocol.agreement.ray_async.messages import Query, Reply, Stance
+from snowray.protocol.agreement.ray_bft.messages import Answer, Lead, Report
 from snowray.protocol.wire.messages import (
     MAX_BLOCK_BYTES,
     Blocks,
@@ -29,7 +30,14 @@ def halves(found, host):
     return host(net / "node-0"), net / "node-1"
 
 
-def test_a_proposal_that_cannot_be_saved_is_never_sent(halves, monkeypatch):
+@pytest.fixture
+def async_halves(found, host):
+    net = found(2, rule="ray-async")
+    return host(net / "node-0"), net / "node-1"
+
+
+@pytest.mark.parametrize("promise", ["a precommit", "a view"])
+def test_a_promise_that_cannot_be_saved_is_never_told(halves, monkeypatch, promise):
     def full(store, save):
         raise StoreError("the disk is full")
 
@@ -37,17 +45,44 @@ def test_a_proposal_that_cannot_be_saved_is_never_sent(halves, monkeypatch):
     monkeypatch.setattr(Store, "save", full)
     with FalsePeer(node, other) as peer:
         peer.say(Transactions((b"work",)))
+        for message in peer.heard:
+            assert not isinstance(message, Report | Lead)
+            if isinstance(message, Answer) and message.prevote is not None:
+                assert (message.prevote.view, message.precommit) == (0, None)
+                peer.say(Answer(1, wants=1) if promise == "a view" else Answer(1, prevote=message.prevote))
+    assert "the disk is full" in str(node.ended.exception(PATIENCE_S))
+
+
+def test_only_the_first_run_of_a_store_takes_part_in_view_0(found, host):
+    net, sat_out = found(2), []
+    for _ in range(2):
+        node = host(net / "node-0")
+        with FalsePeer(node, net / "node-1") as peer:
+            peer.say(Transactions((b"work",)))
+            sat_out.append(peer.next(Answer).sits_out)
+        node.stop()
+    assert sat_out == [False, True]
+
+
+def test_a_proposal_that_cannot_be_saved_is_never_sent(async_halves, monkeypatch):
+    def full(store, save):
+        raise StoreError("the disk is full")
+
+    node, other = async_halves
+    monkeypatch.setattr(Store, "save", full)
+    with FalsePeer(node, other) as peer:
+        peer.say(Transactions((b"work",)))
         assert [message for message in peer.heard if isinstance(message, Proposal | Query | Reply)] == []
     assert "the disk is full" in str(node.ended.exception(PATIENCE_S))
 
 
-def test_a_hold_that_cannot_be_saved_is_never_told(halves, monkeypatch):
+def test_a_hold_that_cannot_be_saved_is_never_told(async_halves, monkeypatch):
     def full_at_a_hold(store, save, real=Store.save):
         if save.undecided is not None and save.undecided.hold is not None:
             raise StoreError("the disk is full")
         real(store, save)
 
-    node, other = halves
+    node, other = async_halves
     monkeypatch.setattr(Store, "save", full_at_a_hold)
     stances = set()
     with FalsePeer(node, other) as peer:
@@ -72,7 +107,7 @@ def test_every_save_of_a_running_node_is_synced(alone):
 
 
 def test_two_runs_from_the_same_files_draw_differently(found, host, tmp_path):
-    net, polls, state = found(2, sampling=True), [], random.getstate()
+    net, polls, state = found(2, rule="ray-async", sampling=True), [], random.getstate()
     for copy in ("first", "second"):
         random.setstate(state)
         node = host(shutil.copytree(net / "node-0", tmp_path / copy))

@@ -207,7 +207,7 @@ def test_a_member_with_a_name_listens_on_every_family_that_its_machine_has(monke
 def test_each_member_that_cannot_be_reached_is_logged_once(found, host, port, monkeypatch, caplog):
     monkeypatch.setattr(dialling, "_QUIET_S", 0.3)
     monkeypatch.setattr(dialling, "_LINKED_S", 0.3)
-    net = found(4)
+    net = found(4, rule="ray-async")
     readdress(net / "node-0", {1: port + 7, 3: port + 5})
     host(net / "node-1")
     host(net / "node-0")

@@ -79,6 +79,10 @@ class Status(msgspec.Struct, frozen=True):
     halted: bool | None = None
     recovery_target: int | None = None
     may_stop: bool | None = None
+    # A release that sends none of these runs only `ray-async`.
+    rule: str = "ray-async"
+    view: int = 0
+    view_changes: int = 0
 
 
 class Validator(msgspec.Struct, frozen=True):

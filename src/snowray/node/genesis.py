@@ -1,7 +1,9 @@
 """The genesis file: who validates at first, with what stake, and on what terms."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from hashlib import sha256
 from typing import Annotated, Literal
 
@@ -11,7 +13,7 @@ from msgspec import Meta
 from snowray.errors import InputError
 from snowray.finality.draws import MAX_SAMPLES
 from snowray.finality.parameters import check_count, check_share
-from snowray.finality.stakes import exact_share
+from snowray.finality.stakes import exact_share, float_above
 from snowray.inputs.shares import read_share
 from snowray.node.address import Address, parse_address
 from snowray.node.app_state import NO_STATE, canonical_state
@@ -101,20 +103,23 @@ class Charter:
     app_state: bytes = NO_STATE
     """Canonical JSON. It is `null` if the genesis has none."""
 
-    @property
-    def round_ms(self) -> int:
-        """The only length of time in the genesis: the round of version 1, or else the slot."""
-        return self.genesis.round_ms if isinstance(self.genesis, OldGenesis) else self.genesis.slot_ms
+    def round_ms(self, terms: Terms) -> int:
+        """The slot of these terms, or the round of a genesis of version 1 while its own terms last."""
+        if isinstance(self.genesis, OldGenesis) and not terms.changed:
+            return self.genesis.round_ms
+        return terms.slot // 1000
 
 
 def certificate_fields(committee: Committee) -> dict[str, object]:
     """The `certificate` of `init --json` and `/status`. docs/validator.md says what each field means."""
     certificate, sampling = committee.certificate, committee.terms.sampling
     k = (sampling and certificate.k) or certificate.validators
+    is_async = committee.terms.rule == "ray-async"
+    tipping_point = Fraction(1, 2) if is_async else committee.thresholds.approval_share
     return {
         "k": k,
-        "alpha": k // 2 + 1,
-        "tipping_point": 0.5,
+        "alpha": math.floor(k * tipping_point) + 1,
+        "tipping_point": float_above(tipping_point),
         "support_limit": certificate.finalize_share,
         "threshold": certificate.threshold,
         "validators": certificate.validators,

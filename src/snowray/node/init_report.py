@@ -124,7 +124,7 @@ def describe_network(directory: Path, charter: Charter, base_port: int | None) -
     return report, {
         "chain": terms.chain.hex(),
         "rule": terms.rule,
-        "round_ms": charter.round_ms,
+        "round_ms": charter.round_ms(terms),
         "slot_ms": terms.slot // 1000,
         "tolerated_validators": tolerated_validators(committee),
         "tolerated_liars": _may_lie(committee),

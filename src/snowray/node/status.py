@@ -10,11 +10,12 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 
 from snowray.node.genesis import certificate_fields
 from snowray.node.validator import Node, is_halted
+from snowray.protocol.agreement.rules import RULES
 from snowray.protocol.chain.digests import Hashed
 from snowray.protocol.wire.revisions import REVISION
 
 _POLLS_TO_FINALITY = 2
-"""One to hold a block and one to finalize it. More dissent makes them larger, and no more numerous."""
+"""Each rule counts votes twice. More dissent makes the counts larger, and no more numerous."""
 _GAUGES = {
     "height": ("height", "The height of the last final block."),
     "estimate": ("dissent_estimate", "The estimate of dissent, an indicator."),
@@ -22,11 +23,18 @@ _GAUGES = {
     "beta_star": ("beta_star", "The forecast of polls to finality. NaN if the chain cannot move."),
     "heard_stake": ("heard_stake_ratio", "The share of stake that the last poll heard, and is still linked."),
     "linked_stake": ("linked_stake_ratio", "The share of stake from which votes can reach this node."),
+    "enough_stake": ("enough_stake", "1 while the linked stake is enough to make a block final."),
     "peers": ("peers", "Connected validators of the set in force."),
     "pending": ("pending_transactions", "Transactions in the pool."),
     "set_number": ("set_number", "The number of the validator set in force. The genesis has set 0."),
     "halted": ("halted", "1 while work is pending and nothing has finalized for 10 seconds."),
     "recovering": ("recovering", "1 while the validator recovers, and casts no votes."),
+    "view": ("view", "The view of the undecided height. It is always 0 under ray-async."),
+    "outdated_peers": ("outdated_peers", "Linked peers whose release cannot run a change of terms."),
+}
+_COUNTERS = {
+    "view_changes": ("view_changes", "The views after view 0 that this node has entered."),
+    "conflicts": ("conflicting_votes", "Pairs of a member and a height at which its votes conflicted."),
 }
 _BUCKETS_S = (0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 1, 2, 5, 10, 30, 60)
 
@@ -56,7 +64,7 @@ def status(validator: Node) -> dict[str, Any]:
         "latency_ms": _milliseconds(validator.latency),
         "peers": len(validator.mesh.links.keys() & committee.stakes.keys()),
         "pending": len(validator.machine.pool),
-        "round_ms": validator.home.charter.round_ms,
+        "round_ms": validator.home.charter.round_ms(committee.terms),
         "certificate": certificate_fields(committee),
         "release": _release(),
         "role": vitals.role,
@@ -68,8 +76,12 @@ def status(validator: Node) -> dict[str, Any]:
         "recovery_target": vitals.recovery_target,
         "may_stop": validator.may_stop,
         "rule": committee.terms.rule,
+        "slot_ms": committee.terms.slot // 1000,
+        "enough_stake": vitals.enough_stake,
         "view": vitals.view,
         "view_changes": vitals.view_changes,
+        "conflicts": {key.hex(): count for key, count in vitals.conflicts.items()},
+        "objection": vitals.objection,
         "revision": REVISION,
         "outdated_peers": validator.mesh.outdated(),
     }
@@ -113,6 +125,11 @@ def watch_metrics(validator: Node) -> Callable[[], bytes]:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     gauges = {key: Gauge(f"snowray_{name}", text, registry=registry) for key, (name, text) in _GAUGES.items()}
+    counters = {
+        key: Counter(f"snowray_{name}", text, registry=registry) for key, (name, text) in _COUNTERS.items()
+    }
+    counted = dict.fromkeys(counters, 0)
+    rule = Gauge("snowray_rule", "1 for the rule in force, and 0 for others.", ["rule"], registry=registry)
     landed = Counter("snowray_final_transactions", "Transactions made final.", registry=registry)
     decisions = Histogram(
         "snowray_decision_seconds",
@@ -129,6 +146,12 @@ def watch_metrics(validator: Node) -> Callable[[], bytes]:
     def scrape() -> bytes:
         now = status(validator)
         now["recovering"] = now["role"] == "recovering"
+        now["outdated_peers"], now["conflicts"] = len(now["outdated_peers"]), sum(now["conflicts"].values())
+        for name in RULES:
+            rule.labels(name).set(name == now["rule"])
+        for key, counter in counters.items():
+            counter.inc(max(0, now[key] - counted[key]))
+            counted[key] = max(counted[key], now[key])
         for key, gauge in gauges.items():
             gauge.set(math.nan if now[key] is None else now[key])
         return generate_latest(registry)

@@ -9,7 +9,7 @@ from snowray.node import disk
 from snowray.node.home import CERTIFICATE, CONFIG, GENESIS, KEY, Papers, check_files, read_papers
 from snowray.node.peers.roster import FOLLOWERS
 from snowray.node.store.check import Summary, check_database, check_index
-from snowray.node.store.database import DATABASE, Owner, connect
+from snowray.node.store.database import DATABASE, VERSION, Owner, connect
 from snowray.node.store.errors import FAULTS, DamagedError, DamagedIndexError, StoreError, store_error
 from snowray.node.store.mark import SaveMark, read_mark, write_mark
 from snowray.node.store.migration import migrate
@@ -49,8 +49,8 @@ def check_home(path: Path) -> tuple[Report, Fields]:
     answer = "The store is sound."
     if stale:
         answer += " It is a backup, or its recovery was cut short, so it starts only with --recover."
-    elif summary.version == 1:
-        answer += " It has format 1, and the next start upgrades it."
+    elif summary.version < VERSION:
+        answer += f" It has format {summary.version}, and the next start upgrades it."
     fields = {"chain": chain, "sound": True, "problem": None, **summary._asdict(), "needs_recovery": stale}
     return Report(title, answer, [Section("", [_table(summary)])]), fields
 

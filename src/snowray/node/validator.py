@@ -66,6 +66,7 @@ class Node:
             clock.now(),
             wall_offset=self._wall_offset,
             judging=judge is not None,
+            first_start=home.store.begin_run(),
         )
         self.sets = Sets(genesis, home.store)
         self._events: list[Event] = []
@@ -86,6 +87,7 @@ class Node:
         self._wake_at = self._timer_at = 0
         self._timer: asyncio.TimerHandle | None = None
         self._busy_since: int | None = None
+        self._step_began = 0
         self._followed: tuple[int, bool] | None = None
         self._follow_sets()
 
@@ -122,9 +124,12 @@ class Node:
         return self.machine.vitals(clock.now())
 
     def describe_halt(self, vitals: Vitals) -> str:
+        view = f", in view {vitals.view}" if vitals.view else ""
+        objection = "" if vitals.objection is None else f". It objects: {vitals.objection!r}"
         return (
-            f"height {self.height + 1} is undecided after {(vitals.waited or 0) // 1_000_000} s. "
-            f"Votes can reach this node from {vitals.linked_stake:.0%} of the stake"
+            f"height {self.height + 1} is undecided after {(vitals.waited or 0) // 1_000_000} s{view}. "
+            f"Votes can reach this node from {vitals.linked_stake:.0%} of the stake, which is "
+            f"{'enough' if vitals.enough_stake else 'too little'}{objection}"
         )
 
     def stop(self, failure: Exception | None = None) -> None:
@@ -228,7 +233,7 @@ class Node:
             height = self.height
             if self._busy_since is None and any(map(self._is_new_block, events)):
                 self._busy_since = clock.now()
-            began = clock.now()
+            began = self._step_began = clock.now()
             carry_out(self.machine, self, events)
             if (took := clock.now() - began) > _LONG_STEP:
                 self._events.append(Busy(took))
@@ -280,6 +285,10 @@ class Node:
         self.height, self.hash = blocks[-1].block.height, blocks[-1].hash
         if any(hashed.block.change is not None for hashed in blocks):
             self.sets.refresh()
+        committee = self.machine.committee
+        if self._busy_since is None and committee.can_move(committee.stake([self.mesh.me])):
+            # It needs nobody's vote, so it has decided within the step that brought the work.
+            self._busy_since = self._step_began
         latency = None if self._busy_since is None else clock.now() - self._busy_since
         self.latency, self._busy_since = latency or self.latency, None
         for hashed in blocks:

@@ -19,6 +19,8 @@ class Vitals(NamedTuple):
     """The share that the last poll heard, and that can still be heard. None before any poll."""
     linked_stake: float
     """The share from which votes can come, our own included."""
+    enough_stake: bool
+    """Whether that share can make a block final, by an exact count."""
     draws: int | None
     """About the draws that finalize at the estimated dissent. None if no sample could, as in a halt."""
     moves: bool
@@ -45,7 +47,7 @@ def vitals(
     absent = context.links.silent_stake + (0 if slate.voting else committee.stakes.get(context.me, 0))
     silent = absent / committee.total
     standing = agreement.standing(now, silent)
-    heard = standing.heard
+    heard, enough = standing.heard, committee.can_move(committee.total - absent)
     if heard is None and last is not None:
         heard = min((last.agree + last.oppose) / last.size, 1 - silent)
     return Vitals(
@@ -55,8 +57,9 @@ def vitals(
         upper_bound=standing.upper_bound,
         heard_stake=heard,
         linked_stake=1 - silent,
+        enough_stake=enough,
         draws=committee.certificate.draws_to_finalize(standing.estimate),
-        moves=committee.can_move(committee.total - absent) and committee.certificate.moves(standing.estimate),
+        moves=enough and committee.certificate.moves(standing.estimate),
         waited=None if slate.began is None else now - slate.began,
         round_trip=context.gauge.round_trip,
         patience=context.gauge.patience,

@@ -16,13 +16,15 @@ class Grower:
 
     def __init__(self, home):
         self.store, self.key = home.store, home.key
-        self.chain = home.charter.committee.terms.chain
+        terms = home.charter.committee.terms
+        self.chain, self._is_timed = terms.chain, terms.rule == "ray-bft"
         self.height, self.parent = home.store.tip()
         self.history = History(self.height, home.store.subtrees)
 
     def block(self, transactions, **fields):
         """A block for the next height."""
         key = self.key.public_key().public_bytes_raw()
+        fields.setdefault("time", self.height + 1 if self._is_timed else None)
         block = Block(
             self.height + 1, self.parent, key, self.history.root, tuple(transactions), b"", **fields
         )
@@ -41,7 +43,8 @@ class Grower:
     def change(self, committee):
         """A change of this validator's stake, approved by it alone."""
         (member,) = committee.members
-        change = Change(self.chain, committee.number, (Member.of(member.key, member.stake + 1),), ())
+        terms = committee.terms.as_stated() if committee.terms.stated else None
+        change = Change(self.chain, committee.number, (Member.of(member.key, member.stake + 1),), (), terms)
         return replace(change, approvals=(Signature(member.key, self.key.sign(change_text(change))),))
 
     def seal(self, set_number):

@@ -1,13 +1,13 @@
 import pytest
 
-from snowray.node.founding import Choices, equal_stakes, found_local
+from snowray.node.founding import equal_stakes, found_local
 from snowray.node.store import index, runs
 
 
 @pytest.fixture
 def path(tmp_path):
     """The directory of the only validator of a new chain. Nothing listens on its ports."""
-    found_local(tmp_path / "net", equal_stakes(1), 7700, Choices(rule="ray-async"))
+    found_local(tmp_path / "net", equal_stakes(1), 7700)
     return tmp_path / "net" / "node-0"
 
 

@@ -46,7 +46,16 @@ def _matters(path):
 
 
 _WRITERS = {
-    *("write_new", "write_whole", "drafted", "migrate", "_drop_log", "create_store", "_prepare", "_update"),
+    *(
+        "write_new",
+        "write_whole",
+        "drafted",
+        "migrate",
+        "_drop_log",
+        "create_store",
+        "_prepare",
+        "update_state",
+    ),
     *("_begin_recovery", "_set_aside", "__init__", "save", "_commit", "_checkpoint", "prune", "finish"),
     *("_step", "load"),
 }

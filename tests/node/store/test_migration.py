@@ -1,4 +1,4 @@
-"""Directories that commit 2953319 wrote. make_released.py says how they were made."""
+"""Directories that commit 2953319 wrote, as make_released.py says, and stores of version 2."""
 
 import base64
 import json
@@ -8,6 +8,7 @@ import sqlite3
 import tarfile
 from contextlib import closing
 
+import msgspec
 import pytest
 
 from snowray.errors import InputError
@@ -15,6 +16,7 @@ from snowray.node.home import open_home
 from snowray.node.identity import key_pem
 from snowray.node.store import database
 from snowray.protocol.chain.digests import transaction_ids
+from snowray.protocol.storage import Save, Undecided
 from tests.node.harness import readdress
 from tests.node.store.chains import Grower, edit, sql
 from tests.node.store.crashes import crashes, files
@@ -60,7 +62,7 @@ def assert_whole(path, served, *, holds, recover=False):
             assert (height, hold.block.transactions) == (len(served["blocks"]) + 1, (HELD,))
         else:
             assert store.undecided() is None
-    assert version(path) == 2
+    assert version(path) == 3
 
 
 @pytest.mark.parametrize("node", [0, 4], ids=["killed while it held", "stopped"])
@@ -71,7 +73,7 @@ def test_an_old_directory_opens_whole(net, served, snowray, node):
         assert_whole(path, served, holds=node == 0)
     with open_home(path) as home:
         terms = home.charter.committee.terms
-        assert (terms.legacy, terms.sampling, terms.slot, home.charter.round_ms) == (
+        assert (terms.legacy, terms.sampling, terms.slot, home.charter.round_ms(terms)) == (
             True,
             False,
             2_000_000,
@@ -90,7 +92,7 @@ def test_a_crash_at_any_step_of_the_migration_loses_nothing(net, served, tmp_pat
     copies = crashes(path, work, tmp_path)
     versions = [version(copy) for copy in copies]
     assert versions == sorted(versions)
-    assert versions.count(1) >= 6 and versions.count(2) >= 1
+    assert versions.count(1) >= 6 and versions.count(3) >= 1
     for copy in copies:
         assert_whole(copy, served, holds=True)
 
@@ -189,8 +191,34 @@ def test_an_old_copy_put_back_after_the_upgrade_is_refused_until_it_recovers(net
 
 def test_a_backup_of_an_old_directory_is_upgraded_and_the_original_is_not(net, served, snowray, tmp_path):
     assert snowray("backup", net / "node-0", tmp_path / "copy").status == 0
-    assert (version(net / "node-0"), version(tmp_path / "copy")) == (1, 2)
+    assert (version(net / "node-0"), version(tmp_path / "copy")) == (1, 3)
     assert_whole(tmp_path / "copy", served, holds=True, recover=True)
+
+
+@pytest.mark.parametrize("recover", [False, True])
+def test_version_2_opens_whole_after_a_crash_at_any_step(found, snowray, tmp_path, recover):
+    """tests/node/test_upgrading.py has stores that the release itself wrote, where the history is at hand."""
+    path = found(1, rule="ray-async") / "node-0"
+    with open_home(path) as home:
+        grower = Grower(home)
+        block, undecided = grower.grow(b"final").block, Undecided(2, grower.block([b"held"]))
+        home.store.save(Save(undecided=undecided))
+        state = msgspec.msgpack.encode(msgspec.structs.astuple(home.store._tables.state)[:13])
+    sql(path, f"UPDATE state SET record = x'{database._summed(state, 1).hex()}'")
+    sql(path, "PRAGMA user_version = 2")
+    assert "format 2, and the next start upgrades it" in " ".join(snowray("check", path).out.split())
+
+    def work():
+        with open_home(path, recover=recover):
+            pass
+
+    copies = crashes(path, work, tmp_path)
+    assert {version(copy) for copy in copies} == {2, 3}
+    for copy in copies:
+        with open_home(copy, recover=recover) as home:
+            assert (home.store.block(1), home.store.undecided()) == (block, undecided)
+            assert not home.store.begin_run()
+        assert version(copy) == 3
 
 
 def test_the_upgraded_network_finalizes_the_block_that_it_held(net, served, port, host):

@@ -12,8 +12,9 @@ from snowray.node.genesis import parse_genesis
 from snowray.node.home import GENESIS, KEY, STORE, check_files, read_file
 from snowray.node.identity import parse_key
 from snowray.node.store import StoreError
-from snowray.node.store.database import VERSION, StoreTables, version_of
+from snowray.node.store.database import StoreTables, version_of
 from snowray.node.store.errors import FAULTS
+from snowray.node.store.migration import TABLE_VERSIONS
 from snowray.node.store.reading import read_database
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.digests import change_text
@@ -61,7 +62,7 @@ def _stored_set(directory: Path, genesis: Committee, number: int) -> tuple[Commi
     unread = (None if number else genesis, 0)
 
     def read(connection: sqlite3.Connection) -> tuple[Committee | None, int]:
-        if version_of(connection) != VERSION:
+        if version_of(connection) not in TABLE_VERSIONS:
             return unread
         if (tables := StoreTables(connection)).state.chain != genesis.terms.chain:
             return unread

@@ -11,7 +11,7 @@ import numpy as np
 from snowray.node.store.database import DATABASE, StoreTables, version_of
 from snowray.node.store.errors import DamagedError, DamagedIndexError
 from snowray.node.store.index import INDEX, MERGE_STEP, PLACE_BITS, belongs, fingerprints, run_files
-from snowray.node.store.migration import old_blocks, old_hold
+from snowray.node.store.migration import check_old
 from snowray.node.store.reading import read_database
 from snowray.node.store.runs import IndexRun, Words
 from snowray.protocol.chain.committee import Committee
@@ -35,18 +35,10 @@ def check_database(path: Path, genesis: Committee) -> Summary:
         if verdict != "ok":
             raise DamagedError(" ".join(verdict.split()))
         if version_of(connection) == 1:
-            return _check_old(connection, genesis)
+            return Summary(1, *check_old(connection, genesis))
         return _check_tables(StoreTables(connection), genesis)
 
     return read_database(path, check)
-
-
-def _check_old(connection: sqlite3.Connection, genesis: Committee) -> Summary:
-    height = transactions = 0
-    for hashed in old_blocks(connection, genesis):
-        height, transactions = height + 1, transactions + len(hashed.ids)
-    old_hold(connection, genesis, height)
-    return Summary(1, height, transactions)
 
 
 def _check_tables(tables: StoreTables, genesis: Committee) -> Summary:
@@ -58,12 +50,13 @@ def _check_tables(tables: StoreTables, genesis: Committee) -> Summary:
                 raise DamagedError(f"in block {block.height}, {problem}")
             _check_seal(tables, committee)
             changes.append(block.height)
-            committee = Committee(genesis.terms, committee.number + 1, block.change.members)
+            committee = committee.after(block.change)
     _check_seal(tables, committee)
     if changes != tables.changes():
         raise DamagedError("the list of changes to the set does not match the blocks")
     tables.undecided()
-    return Summary(2, tables.state.height, transactions, pruned, committee.number, tables.state.recovering)
+    state, version = tables.state, version_of(tables.connection)
+    return Summary(version, state.height, transactions, pruned, committee.number, state.recovering)
 
 
 def _linked_blocks(tables: StoreTables, chain: bytes) -> Iterator[Hashed]:

@@ -1,4 +1,4 @@
-"""The tables of chain.db, version 2. Every record has a checksum, which is checked on every read.
+"""The tables of chain.db, version 3. Every record has a checksum, which is checked on every read.
 
 A block's contents are written once, under a number of their own, when it is first proposed, held or final.
 Making it final later adds only a small row that names that number.
@@ -22,7 +22,7 @@ from snowray.protocol.storage import Final, Save, Undecided
 from snowray.protocol.wire.messages import Block, Record, Seal, encode
 
 DATABASE, LOG, SHARED = "chain.db", "chain.db-wal", "chain.db-shm"
-VERSION = 2
+VERSION = 3
 PAGE_BYTES = 4096
 _SCHEMA = f"""
 PRAGMA page_size = {PAGE_BYTES};
@@ -74,6 +74,8 @@ class StoreState(Record, frozen=True):
     proposal: Contents | None = None
     record: bytes = b""
     """The rule's own part of `Undecided`."""
+    unused: bool = False
+    """Whether this is the store that was made with the key, and has had no `Save` yet."""
 
 
 class Owner(NamedTuple):
@@ -218,7 +220,9 @@ class StoreTables:
         for seal in save.seals:
             self._put("REPLACE INTO seals VALUES (?, ?)", seal.set_number, encode(seal))
         recovering = state.recovering and not save.recovered
-        self.update(undecided=height, hold=hold, proposal=proposal, record=record, recovering=recovering)
+        self.update(
+            undecided=height, hold=hold, proposal=proposal, record=record, recovering=recovering, unused=False
+        )
 
     def update(self, **fields: object) -> None:
         """Write the state, with these changes, as one more save."""
@@ -275,7 +279,8 @@ def drafted(path: Path, owner: Owner, *, recovering: bool = False) -> Iterator[S
     path.unlink(missing_ok=True)
     with closing(connect(path, "rwc")) as connection:
         connection.executescript(_SCHEMA)
-        tables = StoreTables(connection, StoreState(*owner, secrets.token_bytes(32), recovering=recovering))
+        state = StoreState(*owner, secrets.token_bytes(32), recovering=recovering, unused=not recovering)
+        tables = StoreTables(connection, state)
         yield tables
         tables.update()
         connection.commit()

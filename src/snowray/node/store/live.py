@@ -119,6 +119,12 @@ class Store:
             if final.hashed.block.change is not None:
                 self._changes.append(final.hashed.block.height)
 
+    def begin_run(self) -> bool:
+        """Whether no machine has run on this store. Every later call says that one has, after any crash."""
+        if unused := self._tables.state.unused:
+            self.save(Save())
+        return unused
+
     def _begin(self) -> None:
         # A write would hide that the log had been truncated, so look before it as well as after.
         self._watch.check()

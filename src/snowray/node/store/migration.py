@@ -1,7 +1,10 @@
-"""Reading chain.db of version 1, and replacing it with version 2.
+"""All that is known of older versions of chain.db, and how each becomes the present one.
 
-The new database is built beside the old one, and takes its name in one rename. A crash before that leaves
-the old one whole, and the next start begins again.
+Version 1 has other tables. A new database is built beside it, and takes its name in one rename. A crash
+before that leaves the old one whole, and the next start begins again.
+
+Version 2 has today's tables, and its records only lack their last fields, which have defaults. So it is read
+as it is, and gets its new number in the same transaction as the first record that has such a field.
 """
 
 import sqlite3
@@ -14,7 +17,17 @@ from typing import TypeVar
 import msgspec
 
 from snowray.node import disk
-from snowray.node.store.database import DATABASE, LOG, SHARED, Owner, connect, drafted, empty_log
+from snowray.node.store.database import (
+    DATABASE,
+    LOG,
+    SHARED,
+    VERSION,
+    Owner,
+    StoreTables,
+    connect,
+    drafted,
+    empty_log,
+)
 from snowray.node.store.errors import DamagedError, StoreError
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.digests import Hashed, hash_block
@@ -32,6 +45,8 @@ from snowray.protocol.wire.messages import (
 )
 
 DRAFT = f"{DATABASE}.new"
+TABLE_VERSIONS = (2, VERSION)
+"""Those that `StoreTables` can read."""
 
 
 class _OldBlock(Record, frozen=True):
@@ -81,7 +96,20 @@ def old_owner(old: sqlite3.Connection) -> Owner:
     return Owner(*row)
 
 
-def old_blocks(old: sqlite3.Connection, genesis: Committee) -> Iterator[Hashed]:
+def old_height(old: sqlite3.Connection) -> int:
+    return int(old.execute("SELECT coalesce(max(height), 0) FROM blocks").fetchone()[0])
+
+
+def check_old(old: sqlite3.Connection, genesis: Committee) -> tuple[int, int]:
+    """Check all of version 1. Returns its height and its count of transactions."""
+    height = transactions = 0
+    for hashed in _old_blocks(old, genesis):
+        height, transactions = height + 1, transactions + len(hashed.ids)
+    _old_hold(old, genesis, height)
+    return height, transactions
+
+
+def _old_blocks(old: sqlite3.Connection, genesis: Committee) -> Iterator[Hashed]:
     """Every final block, checked. The old index is only counted, which shows blocks lost from the end."""
     parent, ids = genesis.terms.chain, 0
     rows = old.execute("SELECT height, hash, record FROM blocks ORDER BY height")
@@ -97,7 +125,7 @@ def old_blocks(old: sqlite3.Connection, genesis: Committee) -> Iterator[Hashed]:
         raise DamagedError("the index of transactions does not match the blocks")
 
 
-def old_hold(old: sqlite3.Connection, genesis: Committee, tip: int) -> Undecided | None:
+def _old_hold(old: sqlite3.Connection, genesis: Committee, tip: int) -> Undecided | None:
     """A leaning was never a promise, so only a hold is kept."""
     records = dict(old.execute("SELECT name, record FROM undecided"))
     if not records:
@@ -113,8 +141,17 @@ def old_hold(old: sqlite3.Connection, genesis: Committee, tip: int) -> Undecided
     return Undecided(vote.height, hold=hashed)
 
 
+def update_state(directory: Path, **fields: object) -> None:
+    """Change the state of a store that no node has open. One of version 2 becomes the present version."""
+    with closing(connect(directory / DATABASE, "rw")) as connection:
+        connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; BEGIN IMMEDIATE;")
+        connection.execute(f"PRAGMA user_version = {VERSION}")
+        StoreTables(connection).update(**fields)
+        connection.execute("COMMIT")
+
+
 def migrate(directory: Path, genesis: Committee) -> None:
-    """The caller has written the mark, and has checked whose store this is."""
+    """From version 1. The caller has written the mark, and has checked whose store this is."""
     path, draft = directory / DATABASE, directory / DRAFT
     try:
         with (
@@ -122,9 +159,9 @@ def migrate(directory: Path, genesis: Committee) -> None:
             drafted(draft, Owner(old_owner(old).key, genesis.terms.chain)) as tables,
         ):
             history = History(0, lambda height: tables.final(height).subtrees)
-            for hashed in old_blocks(old, genesis):
+            for hashed in _old_blocks(old, genesis):
                 tables.write(Save([Final(hashed, history.append(hashed.hash))]))
-            tables.write(Save(undecided=old_hold(old, genesis, tables.state.height)))
+            tables.write(Save(undecided=_old_hold(old, genesis, tables.state.height)))
         disk.inherit_owner(draft)
         _drop_log(directory)
         draft.replace(path)

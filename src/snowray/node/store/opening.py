@@ -5,7 +5,7 @@ import logging
 import shutil
 import sqlite3
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +19,6 @@ from snowray.node.store.database import (
     VERSION,
     Owner,
     StoreTables,
-    connect,
     drafted,
     version_of,
 )
@@ -35,7 +34,7 @@ from snowray.node.store.index import INDEX
 from snowray.node.store.live import Store
 from snowray.node.store.log_damage import check_log
 from snowray.node.store.mark import SaveMark, check_mark, is_whole, read_mark, write_mark
-from snowray.node.store.migration import DRAFT, migrate, old_owner
+from snowray.node.store.migration import DRAFT, TABLE_VERSIONS, migrate, old_height, old_owner, update_state
 from snowray.node.store.reading import read_database
 from snowray.protocol.chain.committee import Committee
 
@@ -78,9 +77,8 @@ def inspect(directory: Path) -> Inspection:
                 f"{path} has format {version}, and this release reads {VERSION}. Upgrade snowray"
             )
         if version == 1:
-            (height,) = connection.execute("SELECT coalesce(max(height), 0) FROM blocks").fetchone()
-            return Inspection(version, old_owner(connection), 0, height)
-        if version != VERSION:
+            return Inspection(version, old_owner(connection), 0, old_height(connection))
+        if version not in TABLE_VERSIONS:
             raise DamagedError("it is not a snowray store")
         tables = StoreTables(connection)
         state = tables.state
@@ -169,19 +167,13 @@ def _prepare(directory: Path, owner: Owner, genesis: Committee) -> None:
             "Make sure that no other node runs with its key, and start it with --recover"
         )
     check_current(found, mark)
-    if found.version == 1:
+    if found.version != VERSION:
         _log.info("upgrading %s, with %d blocks, to format %d", directory / DATABASE, found.height, VERSION)
+    if found.version == 1:
         write_mark(directory, SaveMark())
         migrate(directory, genesis)
-    elif found.owner.chain is None:
-        _update(directory, chain=owner.chain)
-
-
-def _update(directory: Path, **fields: object) -> None:
-    with closing(connect(directory / DATABASE, "rw")) as connection:
-        connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; BEGIN IMMEDIATE;")
-        StoreTables(connection).update(**fields)
-        connection.execute("COMMIT")
+    elif found.version != VERSION or found.owner.chain is None:
+        update_state(directory, chain=owner.chain)
 
 
 def _begin_recovery(directory: Path, owner: Owner, genesis: Committee, warn: Callable[[str], None]) -> None:
@@ -202,7 +194,7 @@ def _begin_recovery(directory: Path, owner: Owner, genesis: Committee, warn: Cal
             _copy_log_aside(directory)
         if found.version == 1:
             migrate(directory, genesis)
-        _update(directory, chain=owner.chain, recovering=True)
+        update_state(directory, chain=owner.chain, recovering=True, unused=False)
     except (StoreError, *FAULTS) as error:
         if not isinstance(store_error(error), DamagedError):
             raise
@@ -245,7 +237,7 @@ def _cancel_recovery(directory: Path, owner: Owner, genesis: Committee) -> None:
             "store was lost, damaged, restored or copied, or was last run by an older release"
         )
     check_database(directory / DATABASE, genesis)
-    _update(directory, recovering=False)
+    update_state(directory, recovering=False)
     write_mark(directory, SaveMark(found.saves, found.height), whole=True)
     _log.info("cancelled the recovery of %s, which had forgotten nothing", directory)
 
