@@ -189,7 +189,8 @@ class Cluster:
 class Load:
     """A thread for each client, which sends small batches and keeps the receipts."""
 
-    def __init__(self, clients):
+    def __init__(self, clients, pause_s=0.05):
+        self._pause_s = pause_s
         self.acknowledged = {}
         self.unanswered = []
         self._stop = threading.Event()
@@ -214,7 +215,7 @@ class Load:
         return max((receipt.height for receipt in list(self.acknowledged.values())), default=0)
 
     def _run(self, client):
-        while not self._stop.is_set():
+        while not self._stop.wait(self._pause_s):
             batch = [os.urandom(100) for _ in range(10)]
             try:
                 self.acknowledged.update(zip(batch, client.submit_batch(batch), strict=True))

@@ -5,13 +5,14 @@ import shutil
 import pytest
 from msgspec.structs import replace
 
+from snowray.client import verify_proof
 from snowray.node.home import read_papers
 from snowray.node.peers import roster
 from snowray.node.waiters import RefusedError
 from snowray.protocol.chain.digests import change_text
 from snowray.protocol.wire.messages import Change, Member, Signature
 from tests.node.false_peer import FalsePeer, chain_of
-from tests.node.harness import configure, eventually
+from tests.node.harness import Load, configure, eventually
 
 
 def member(directory, stake=1):
@@ -69,6 +70,18 @@ def test_a_follower_is_served_only_while_it_is_admitted(found, host, outsider, c
     with FalsePeer(nodes[0], follower.path) as peer:
         assert list(peer.heard) == []
     assert follower.status()["height"] < later.height
+
+
+@pytest.mark.parametrize("busy", [False, True])
+def test_a_follower_with_one_link_proves_the_newest_block(found, host, outsider, busy):
+    net = found(4)
+    nodes, home = [host(net / f"node-{i}") for i in range(4)], outsider(net)
+    admit(nodes[0], home)
+    follower, genesis = host(home, join=nodes[0].config.peers), (net / "genesis.json").read_bytes()
+    with Load([nodes[1].client] * busy):
+        for i in range(3):
+            receipt = follower.client.submit(b"%d" % i)
+            assert verify_proof(follower.client.proof(receipt.id), genesis).signed_share > 2 / 3
 
 
 def test_a_leaver_is_served_until_the_new_set_has_a_block(found, host, outsider, caplog, monkeypatch):

@@ -77,7 +77,7 @@ def test_a_released_chain_is_upgraded_and_moved_to_ray_bft_without_a_pause(
     cluster.start(1, 2, 3, command=old)
     cluster.start(4)
     assert ["revision" in cluster.status(i) for i in cluster.nodes] == [False] * 4 + [True]
-    with Load(cluster.clients[3:]) as load:
+    with Load(cluster.clients[3:], pause_s=0.2) as load:
         assert cluster.processes[0].wait(PATIENCE_S) == -signal.SIGKILL
         load.advance(2)
         dying = Forked(["node", crashed], net / "0.log", [die_in_the_migration])

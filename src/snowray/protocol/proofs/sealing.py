@@ -41,10 +41,13 @@ class Sealer:
         committee, target = chain.previous or chain.committee, height if chain.is_old else chain.tip
         if target in self._gatherings or committee.number != chain.set_number(height):
             return
+        self._gather(committee, target)
+        self.on_seal(self._own(target))
+
+    def _gather(self, committee: Committee, height: int) -> None:
         if len(self._gatherings) >= _MOST_GATHERINGS:
             del self._gatherings[next(iter(self._gatherings))]
-        self._gatherings[target] = _Gathering(committee, target, chain.hashes(target, 1)[0])
-        self.on_seal(self._own(target))
+        self._gatherings[height] = _Gathering(committee, height, self._context.chain.hashes(height, 1)[0])
 
     def anchor_for_peer(self, height: int) -> Anchor | None:
         chain, partial = self._context.chain, self._partial
@@ -66,9 +69,31 @@ class Sealer:
         seal = chain.seal(chain.set_number(height))
         ends_a_set = seal is not None and seal.height == height and seal.set_number < chain.committee.number
         self._context.send(peer, seal if seal is not None and ends_a_set else self._own(height))
+        if peer not in chain.committee.stakes and not ends_a_set:
+            # A follower may have no link but ours, so we gather for it. It will ask again.
+            if seal is not None and seal.height >= height:
+                self._context.send(peer, seal)
+            else:
+                self.want(height)
+
+    def _serves_a_follower(self, seal: Seal) -> bool:
+        """Whether we are a follower, and this seal on a later block would prove one that we want."""
+        chain = self._context.chain
+        return (
+            self._context.me not in chain.committee.stakes
+            and seal.set_number == chain.committee.number
+            and seal.height <= chain.tip
+            and any(
+                one.committee is chain.committee and one.height < seal.height
+                for one in self._gatherings.values()
+            )
+            and chain.anchor(seal.height) is None
+        )
 
     def on_seal(self, seal: Seal) -> None:
         """A signature is good from whoever brings it. One false one ends the work on a message."""
+        if seal.height not in self._gatherings and self._serves_a_follower(seal):
+            self._gather(self._context.chain.committee, seal.height)
         gathering = self._gatherings.get(seal.height)
         if gathering is None or seal.block != gathering.block:
             return
