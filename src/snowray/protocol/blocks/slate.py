@@ -115,10 +115,10 @@ class Slate:
         if self.supply.on_notice(now, member, notice) and self.turns is not None:
             self.turns.await_relay(member)
 
-    def make_block(self, time: int | None = None) -> Hashed | None:
+    def make_block(self, time: int | None = None, *, borrowing: bool = True) -> Hashed | None:
         """A signed block of our own, or None while a new set lacks the old one's seal.
 
-        With nothing of our own, we take up the contents of a block that came ahead of its turn.
+        With nothing of our own, `borrowing` takes up the contents of a block that came ahead of its turn.
         """
         context, chain = self._context, self._context.chain
         handover, terms = chain.handover(), chain.committee.terms
@@ -126,7 +126,7 @@ class Slate:
             return None
         transactions = self._pool.next_block(terms.block_bytes, terms.block_transactions)
         change = self._pool.change
-        if not transactions and change is None and self.candidates.accepted:
+        if borrowing and not transactions and change is None and self.candidates.accepted:
             early = next(iter(self.candidates.accepted.values())).block
             transactions, change = early.transactions, early.change
         witnesses = () if handover is None else handover.signatures

@@ -97,7 +97,9 @@ class Supply:
         context, proposer = self._context, proposal.block.proposer
         if proposer not in context.chain.committee.stakes or (peer != proposer and not proposal.relay):
             return
-        if peer + proposer in self._pushed or len(self._pushed) > 4 * len(context.chain.committee.keys):
+        # A few liars can use up the room for relays, so a proposer's own push needs none.
+        is_crowded = peer != proposer and len(self._pushed) > 4 * len(context.chain.committee.keys)
+        if is_crowded or peer + proposer in self._pushed:
             return
         self._pushed.add(peer + proposer)
         hashed = context.crypto.hash_block(context.chain.id, proposal.block)

@@ -127,16 +127,13 @@ class Decision:
         if self.ballot.view:
             led = None if leading.block is None else slate.candidates.blocks.get(leading.block)
             return led if led is not None and self._would_prevote(now, led, leading.reports) else None
-        first = next(
-            (one for one in (*slate.in_turn(), *self._in_others_turns()) if self._is_timely(now, one)), None
-        )
-        if (
-            first is None
-            and slate.is_our_turn
-            and (first := slate.make_block(block_time(self._context, now)))
-        ):
-            slate.supply.publish(first)
-        return first
+        for hashed in (*slate.in_turn(), *self._in_others_turns()):
+            if self._is_timely(now, hashed):
+                return hashed
+        own = slate.make_block(block_time(self._context, now)) if slate.is_our_turn else None
+        if own is not None:
+            slate.supply.publish(own)
+        return own
 
     def _in_others_turns(self) -> Iterator[Hashed]:
         """Past f, an honest validator has seen its turn come. It may have known of work before us."""
@@ -157,9 +154,7 @@ class Decision:
         block, tally, committee = hashed.hash, self.ballot.tally, self.ballot.tally.committee
         if block in self._voted or (block in self.slate.candidates.accepted and self._is_timely(now, hashed)):
             return True
-        reporters = (
-            one.key for one in reports if block == (one.final or (one.precommit and one.precommit.block))
-        )
+        reporters = (one.key for one in reports if one.block == block)
         return (
             committee.includes_honest(tally.support(tally.prevotes, Vote(self.ballot.view, block)))
             or committee.includes_honest(committee.stake(reporters))
@@ -233,15 +228,16 @@ class Decision:
         return self.prevoted_at is not None or not context.awaits_arrival(now, pushers, since)
 
     def _is_hopeless(self) -> bool:
-        """Whether those who sit out of view 0, or have prevoted rival blocks, leave the rest no quorum."""
-        tally, slate, silent = self.ballot.tally, self.slate, self._context.links.silent
+        """Whether those who sit out of view 0, or have prevoted rival blocks, leave the rest no quorum.
+
+        One that has prevoted counts only by its prevote, or liars could count twice and end view 0 at will.
+        """
+        tally, slate = self.ballot.tally, self.slate
         if not slate.abstaining and len(tally.prevotes.stake) < 2:
             return False
         committee, stakes = tally.committee, tally.prevotes.stake.values()
-        out = (
-            committee.stake(slate.abstaining - silent - tally.finals.keys())
-            + self._context.links.silent_stake
-        )
+        absent = slate.abstaining | self._context.links.silent
+        out = committee.stake(absent.difference(tally.prevotes.of).difference(tally.finals))
         return not committee.can_move(committee.total - out - sum(stakes) + max(stakes, default=0))
 
     def mute(self, final: bytes) -> list[bytes]:

@@ -48,9 +48,10 @@ class Leading:
         self._leads: dict[int, tuple[Lead, Hashed]] = {}
         """The first that each view's leader has signed, for this view and later ones."""
         self._gathered: dict[bytes, Report] = {}
-        """Each member's latest true report for a view that we lead, or its final one."""
+        """Each member's first true report for the latest view that we lead, or its final one."""
         self._unchecked: dict[bytes, Report] = {}
-        self._allowance: Allowance | None = None
+        self._judged: tuple[list[Report], Allowance] | None = None
+        """The last reports that were judged. That can take time in the square of their number."""
         self._own: Lead | None = None
         self._served: dict[bytes, int] = {}
         self._entered_at = self._report_at = 0
@@ -59,7 +60,7 @@ class Leading:
         view = self._ballot.view
         self.block, self.reports, self.has_failed = None, (), False
         self._leads = {later: lead for later, lead in self._leads.items() if later >= view}
-        self._allowance, self._own, self._served = None, None, {}
+        self._own, self._served = None, {}
         self._entered_at = self._report_at = now
 
     def pushers(self) -> list[bytes]:
@@ -77,18 +78,16 @@ class Leading:
         context, ballot, kept = self._context, self._ballot, self._gathered.get(member)
         if report.key != member or report.final is not None or report.view < max(1, ballot.view):
             return
-        if kept is not None and (kept.final is not None or kept.view > report.view):
-            return
-        if kept is not None and kept.view == report.view == ballot.view and self._own is not None:
-            if now >= self._served.get(member, now):
-                self._served[member] = now + context.slot
-                context.send(member, self._own)
-        elif report != kept and leader_of(self._committee, ballot.height, report.view) == context.me:
-            self._gather(report)
+        if kept is None or (kept.final is None and kept.view < report.view):
+            if leader_of(self._committee, ballot.height, report.view) == context.me:
+                self._gather(report)
+        elif report.view == ballot.view and self._own is not None and now >= self._served.get(member, now):
+            self._served[member] = now + context.slot
+            context.send(member, self._own)
 
     def _gather(self, report: Report) -> None:
         if is_true(self._committee, self._ballot.height, report.view, report, self._context.crypto.verify):
-            self._gathered[report.key], self._allowance = report, None
+            self._gathered[report.key] = report
 
     def on_lead(self, lead: Lead) -> None:
         """One that comes before its view is kept. Those of the latest views give way."""
@@ -145,10 +144,13 @@ class Leading:
         reports = [one for one in self._gathered.values() if one.view == ballot.view or one.final is not None]
         if not committee.can_move(committee.stake(one.key for one in reports)):
             return
-        if self._allowance is None:
-            self._allowance = allowance(committee, reports)
-        free, bound = self._allowance
-        if committee.can_move(free) and (new := slate.make_block(block_time(context, now))) is not None:
+        if self._judged is None or self._judged[0] != reports:
+            self._judged = (reports, allowance(committee, reports))
+        free, bound = self._judged[1]
+        # Refusals clear the pool, but not old blocks, so leaders must stop borrowing what only they accept.
+        if committee.can_move(free) and (
+            new := slate.make_block(block_time(context, now), borrowing=ballot.view == 1)
+        ):
             self._publish(new, reports)
             return
         justified = [block for block, stake in bound.items() if committee.can_move(free + stake)]
@@ -165,10 +167,7 @@ class Leading:
             start = (now - self._entered_at) // period * _FETCHED_AT_ONCE % len(blocks)
             blocks = (blocks[start:] + blocks[:start])[:_FETCHED_AT_ONCE]
         for block in blocks:
-            holders = [
-                one.key for one in reports if block == (one.final or (one.precommit and one.precommit.block))
-            ]
-            self._slate.fetch(now, block, holders)
+            self._slate.fetch(now, block, [one.key for one in reports if one.block == block])
 
     def _publish(self, hashed: Hashed, reports: Sequence[Report]) -> None:
         context, committee = self._context, self._committee

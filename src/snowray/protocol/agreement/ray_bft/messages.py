@@ -72,6 +72,11 @@ class Report(Record, frozen=True, tag=24):
     """With this, the signature is on the final block, and the view, the votes and `other` are ignored."""
     signature: SignatureBytes
 
+    @property
+    def block(self) -> bytes | None:
+        """The block that its sender has as final, or else last precommitted, and so can supply."""
+        return self.final or (None if self.precommit is None else self.precommit.block)
+
 
 class Lead(Record, frozen=True, tag=25):
     """A later view's block, with the reports that justify it. The view's leader signs both."""
