@@ -14,92 +14,66 @@ from pathlib import Path
 from measure import measure
 
 from snowray.design.wan.words import duration
-from snowray.protocol.agreement.ray_async.messages import Reply, Stance
+from snowray.protocol.agreement.ray_bft.messages import Answer, Vote
 from snowray.protocol.wire.codec import decode
 from snowray.protocol.wire.messages import encode
 from snowray.render.numbers import down, up
 
 MAINNET_STAKES = Path(__file__).parents[2] / "shared/data/stakes/avalanche-mainnet-2026-05-02.json"
-PAPER = ("--validators", 1000, "--round-trip", 50)
-LARGE = ("--validators", 5000, "--round-trip", 50)
+RULES = BFT, SAMPLING, ASYNC, STOCK, TUNED = (
+    *("ray-bft", "ray-bft --sampling", "ray-async"),
+    *("snowflake", "snowflake-tuned"),
+)
+NO_SAMPLING = (BFT, ASYNC, STOCK, TUNED)
+PAPER = "--validators 1000 --round-trip 50"
+LARGE = "--validators 5000 --round-trip 50"
+BLOCKS = "--transactions 5000 --bandwidth 1000 --heights 3"
+THIRD = "--validators 100 --faulty 0.33"
+
+ROWS = {
+    "paper": ("1,000 equal validators, 50 ms round trips", PAPER, RULES),
+    "handling": ("The same, `--handle 0.1 --sync 5`", f"{PAPER} --handle 0.1 --sync 5", RULES),
+    "blocks": (f"The same, `{BLOCKS}`", f"{PAPER} {BLOCKS}", (BFT,)),
+    "large": ("5,000 equal, 50 ms round trips", LARGE, (SAMPLING,)),
+    "mainnet": ("Mainnet, ten regions", "", NO_SAMPLING),
+    "mainnet-handling": ("The same, `--handle 0.3 --sync 5`", "--handle 0.3 --sync 5", NO_SAMPLING),
+    "mainnet-10": ("Mainnet, 10% offline", "--faulty 0.1", NO_SAMPLING),
+    "mainnet-30": ("Mainnet, 30% offline", "--faulty 0.3", NO_SAMPLING),
+    "third-loss": (
+        "100 equal, ten regions, 33% offline, 1% loss, five heights",
+        f"{THIRD} --loss 0.01 --heights 5",
+        NO_SAMPLING,
+    ),
+    **{
+        f"third-{name}": (
+            f"100 equal, ten regions, `{name}` with 33%, 20 trials",
+            f"{THIRD} --adversary {name} --trials 20",
+            (BFT,),
+        )
+        for name in ("silent", "equivocator", "balancer", "splitter")
+    },
+}
 
 
 @cache
 def wan(rule, *flags):
-    run = measure("-m", "snowray", "wan", "--json", "--rule", rule, *flags, head=-1)
+    run = measure("-m", "snowray", "wan", "--json", "--rule", *rule.split(), *flags, head=-1)
     found = json.loads(run.head)
     (result,) = found["results"]
     return result | {"conditions": found["conditions"], "run": run}
 
 
-def both(*flags):
-    return wan("ray-async", *flags), wan("snowflake", *flags)
-
-
-def target(text, value, limit, *, least=False):
-    """`text` has a place for the value, which is rounded against us, and one for the limit."""
-    met = value is not None and (value >= limit if least else value <= limit)
-    shown = "undecided" if value is None else down(value) if least else up(value)
-    return text.format(shown, f"at {'least' if least else 'most'} {limit:,}{'' if met else ', **missed**'}")
-
-
-def ratio(ray, other, field):
-    return ray[field] / other[field] if ray[field] and other[field] else None
-
-
-def against_snowflake(flags, most_messages):
-    ray, snowflake = both(*flags)
-    targets = [
-        target("{} of Snowflake's time ({})", ratio(ray, snowflake, "median_ms"), 0.75),
-        target("{} of its messages ({})", ratio(ray, snowflake, "messages"), most_messages),
-    ]
-    return ray, snowflake, targets
-
-
-def paper(_):
-    """1,000 equal validators, 50 ms round trips"""
-    ray, snowflake = both(*PAPER)
-    targets = [
-        target("{} ms ({})", ray["median_ms"], 200),
-        target("{} messages ({})", round(ray["messages"]), 1600),
-    ]
-    return ray, snowflake, targets
-
-
-def throughput(_):
-    """The same, three blocks of 5,000 transactions of 100 bytes, 1 Gbit/s"""
-    ray, snowflake = both(*PAPER, "--transactions", 5000, "--bandwidth", 1000, "--heights", 3)
-    rate = ray["transactions_per_second"]
-    return ray, snowflake, [target("{} transactions a second ({})", rate, 4200, least=True)]
-
-
-def mainnet(stakes):
-    """Mainnet's stakes, ten regions"""
-    return against_snowflake(("--validators", stakes), 1)
-
-
-def mainnet_10(stakes):
-    """The same, 10% offline"""
-    return against_snowflake(("--validators", stakes, "--faulty", 0.1), 1.5)
-
-
-def mainnet_20(stakes):
-    """The same, 20% offline"""
-    ray, snowflake = both("--validators", stakes, "--faulty", 0.2)
-    return ray, snowflake, [target("{} ms ({})", ray["median_ms"], 1300)]
-
-
-def balancer(_):
-    """200 equal validators, ten regions, a balancer with 20%, 20 trials"""
-    ray = wan("ray-async", "--validators", 200, "--adversary", "balancer", "--faulty", 0.2, "--trials", 20)
-    slots = None if ray["forks"] or ray["undecided"] else ray["slowest_ms"] / ray["conditions"]["slot"]
-    return ray, None, [target("Every trial decided within {} slots ({})", slots, 10)]
-
-
-def large(_):
-    """5,000 equal validators, 50 ms round trips"""
-    thousand, ray = wan("ray-async", *PAPER), wan("ray-async", *LARGE)
-    return ray, None, [target("{} times the messages of 1,000 ({})", ratio(ray, thousand, "messages"), 1.4)]
+def cell(result):
+    """Forks and stalls are never left out."""
+    if result["median_ms"] is None and not result["forks"]:
+        return "Stalls"
+    said = [duration(result["median_ms"]), f"{result['messages']:,.0f}"]
+    said += [f"{result[count]} {count}" for count in ("forks", "undecided") if result[count]]
+    if result["submission_median_ms"] > 1.5 * result["median_ms"]:
+        said.append(f"{duration(result['submission_median_ms'])} from submission")
+    if result["conditions"]["bandwidth"]:
+        said.append(f"{down(result['transactions_per_second'])} transactions a second")
+    return "; ".join(said)
 
 
 def print_row(*cells):
@@ -111,55 +85,46 @@ def print_head(*columns):
     print("|---" * len(columns) + "|")
 
 
-def print_targets(rows, stakes):
-    print_head("Network", "`ray-async`", "Its messages", "`snowflake`", "Its messages", "Result (target)")
-    for row in rows:
-        *results, targets = row(stakes)
-        cells = [
-            (duration(one["median_ms"]), f"{one['messages']:,.0f}") if one else ("Not run", "")
-            for one in results
-        ]
-        print_row(row.__doc__, *cells[0], *cells[1], "; ".join(targets))
+def print_rows(names, stakes):
+    print_head("Network", *(f"`{rule}`" for rule in RULES))
+    for name in names:
+        network, flags, rules = ROWS[name]
+        flags = [*flags.split(), *(["--validators", stakes] if name.startswith("mainnet") else [])]
+        print_row(network, *(cell(wan(rule, *flags)) if rule in rules else "" for rule in RULES))
 
 
 def bare_rate(count=300_000):
     """Messages a second that are only encoded, queued and decoded, with no validator."""
     queue, start = [], time.process_time()
     for number in range(count):
-        heapq.heappush(queue, (number, encode(Reply(1, bytes(16), Stance.LEANING, bytes(32)))))
+        heapq.heappush(queue, (number, encode(Answer(1, 0, Vote(0, bytes(32))))))
         if len(queue) > 1000:
             decode(heapq.heappop(queue)[1])
     return count / (time.process_time() - start)
 
 
-def print_speed(rows):
+def print_speed(runs):
     bare = max(bare_rate() for _ in range(3))
-    print_head("Validators", "Processor time", "Messages a second", "Share of a bare queue's", "Peak memory")
-    for row, flags in ((paper, PAPER), (large, LARGE)):
-        if row in rows:
-            ray = wan("ray-async", *flags)
-            count, run = ray["conditions"]["validators"], ray["run"]
-            speed, memory = count * ray["messages"] / run.seconds, round(run.megabytes)
-            print_row(
-                f"{count:,}",
-                f"{run.seconds:.0f} s",
-                target("{} ({})", speed, 50_000, least=True) if row is paper else down(speed),
-                down(speed / bare),
-                target("{} MB ({})", memory, 2000) if row is paper else f"{up(memory)} MB",
-            )
+    print_head("Run", "Processor time", "Messages a second", "Share of a bare queue's", "Peak memory")
+    for rule, flags in runs:
+        result = wan(rule, *flags.split())
+        count, run = result["conditions"]["validators"], result["run"]
+        speed = count * result["messages"] / run.seconds
+        figures = (f"{run.seconds:.0f} s", down(speed), down(speed / bare), f"{up(run.megabytes)} MB")
+        print_row(f"`{rule}`, {count:,} validators", *figures)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("stakes", nargs="?", type=Path, default=MAINNET_STAKES)
-    parser.add_argument("--only", default="", help="play the rows whose function has this in its name")
+    parser.add_argument("--only", default="", help=f"play the rows with this in their names: {list(ROWS)}")
     arguments = parser.parse_args()
-    every = (paper, throughput, mainnet, mainnet_10, mainnet_20, balancer, large)
-    chosen = [row for row in every if arguments.only in row.__name__]
+    chosen = [name for name in ROWS if arguments.only in name]
     if not arguments.stakes.is_file():
         print("Give a file of mainnet's stakes to add its rows.", file=sys.stderr)
-        chosen = [row for row in chosen if not row.__name__.startswith("mainnet")]
-    print_targets(chosen, arguments.stakes)
-    if {paper, large} & set(chosen):
+        chosen = [name for name in chosen if not name.startswith("mainnet")]
+    print_rows(chosen, arguments.stakes)
+    timed = {"paper": (BFT, PAPER), "large": (SAMPLING, LARGE)}
+    if runs := [timed[name] for name in chosen if name in timed]:
         print()
-        print_speed(chosen)
+        print_speed(runs)

@@ -155,18 +155,26 @@ def test_bad_input_is_named(typed, line, named):
     assert (ran.status, ran.out, named in ran.err) == (2, "", True), ran.err
 
 
-def test_demo(typed):
+@pytest.fixture
+def small_demo(monkeypatch):
+    for name, size in (("_LARGE", 20), ("_WORLDWIDE", 10), ("_ATTACKED", 4), ("_ATTACKS", 1)):
+        monkeypatch.setattr(demo, name, size)
+
+
+def test_demo(typed, small_demo):
     ran = typed("demo --plot demo.svg")
-    assert re.match(
-        r"ray-async beside Snowflake.*1,000 validators, 50 ms round trips +1\d\d ms +275 ms", ran.out, re.S
-    )
+    assert re.match(r"ray-bft beside Snowflake.*50 ms round trips +75 ms +275 ms +75 ms", ran.out, re.S)
+    assert re.search(r"30% offline +\d+ ms +stalled +stalled", ran.out)
     assert "<svg" in Path("demo.svg").read_text(encoding="utf-8")
 
 
-def test_the_demo_still_compares_the_rules_in_lock_step(typed, monkeypatch):
-    monkeypatch.setattr(demo, "_NETWORKS", {"Five validators": (5, {})})
+def test_the_demo_still_compares_the_rules_in_lock_step(typed, small_demo):
     assert re.search(r"ray +139 +3 +\d+ +\d+", typed("demo --lock-step").out)
-    assert set(RELEASED["fields"]["demo"]) <= paths(typed("demo --json").json)
+    found = typed("demo --json").json
+    assert set(RELEASED["fields"]["demo"]) <= paths(found)
+    assert [[one["rule"] for one in race["results"]] for race in found["wan"]] == [
+        ["ray-async", "snowflake"]
+    ] * 4
 
 
 def test_reproduce_reaches_the_verdicts_in_the_docs(typed):

@@ -16,8 +16,8 @@ def demo(
     ] = False,
     json: Json = False,
 ) -> int:
-    """Time ray-async beside Snowflake on four simulated networks, with a plot."""
-    from snowray.design.wan.demo import picture, races_report, run_races
+    """Time ray-bft beside stock and tuned Snowflake on simulated networks, with a plot."""
+    from snowray.design.wan.demo import picture, races_report, run_async_races, run_races
     from snowray.render.terminal import progress
 
     check_plot(plot)
@@ -33,5 +33,8 @@ def demo(
         with progress("simulating lock step") as bar:
             found = compare_rules(bar)
         rounds, fields = demo_report(found.results, DISSENT_LEVELS, found.attacked), vars(found)
-    show(races_report(races, rounds, plot), {"wan": races, **fields}, json=json)
+    if json:
+        with progress("simulating ray-async") as bar:
+            fields = {"wan": run_async_races(bar), **fields}
+    show(races_report(races, rounds, plot), {"comparison": races, **fields}, json=json)
     return OK

@@ -178,7 +178,7 @@ def test_values_that_do_not_go_together_are_skipped_with_the_reason(sweep):
         sweep('rule = ["ray", "static"]\nk = [20, 160]\nalpha-confidence = [16, 130]\ntrials = 1').status == 0
     )
     reasons = [row["skipped"] for row in rows()]
-    assert [bool(reason) for reason in reasons] == [True, True, False, False, False, True, True, False]
+    assert [bool(reason) for reason in reasons] == [True, False, False, True, True, False]
     assert "least k" in reasons[0]
 
 

@@ -102,6 +102,17 @@ def test_a_flag_with_no_effect_is_said_to_be_ignored(wan, flags):
     assert note.startswith(f"{flags.split()[0]} is ignored")
 
 
+def test_an_unknown_rule_gets_the_list_and_no_pointer_to_simulate(wan):
+    said = wan("--rule pbft").err
+    assert "ray-bft, ray-async, snowflake, snowflake-tuned" in said and "simulate" not in said
+
+
+def test_the_summary_says_where_the_model_is_unlike_a_real_network(wan):
+    said = wan("--rule ray-bft --rule snowflake-tuned --loss 0.01").out
+    assert "TCP" in said and "before its parent is final" in said
+    assert "max-faulty 1/3" in said and "20 polls at a time" in said
+
+
 def test_a_fault_that_the_run_never_reached_is_said_to_be_ignored(wan):
     found = wan("--heights 1 --outage 30%@60s-70s --json").json
     assert "is ignored for ray-async" in found["notes"][0]

@@ -19,6 +19,7 @@ from snowray.protocol.storage import Final, Save
 from snowray.protocol.wire.messages import NO_HASH, Block
 
 BOTH = ["ray-async", "snowflake"]
+ALL = ["ray-bft", *BOTH]
 
 
 def one(rule="ray-async", validators=20, round_trip=50, **flags):
@@ -105,13 +106,13 @@ def test_a_large_block_is_relayed_alike_for_both_rules():
         assert result.transactions_per_second == pytest.approx(2000 / result.median_ms * 1000, rel=0.15)
 
 
-@pytest.mark.parametrize("rule", BOTH)
+@pytest.mark.parametrize("rule", ALL)
 @pytest.mark.parametrize("cost", [{"sync": 20}, {"handle": 1}, {"bandwidth": 0.2}, {"jitter": 0.5}], ids=str)
 def test_every_cost_takes_time(rule, cost):
     assert one(rule, **cost).median_ms > one(rule).median_ms + 10
 
 
-@pytest.mark.parametrize("rule", BOTH)
+@pytest.mark.parametrize("rule", ALL)
 def test_loss_is_survived(rule):
     result = one(rule, loss=0.03, heights=4)
     assert (result.heights, result.undecided, result.forks) == (4, 0, 0)
@@ -122,7 +123,7 @@ def test_a_cold_start_sizes_polls_for_dissent_that_is_not_there():
     assert one(validators=stakes, cold=True).messages != one(validators=stakes).messages
 
 
-@pytest.mark.parametrize("rule", BOTH)
+@pytest.mark.parametrize("rule", ALL)
 @pytest.mark.parametrize("kind", ["outage", "partition"])
 def test_the_chain_halts_in_a_large_fault_and_recovers_after_it(rule, kind):
     found = snowray.wan(rule=rule, validators=20, round_trip=50, **{kind: "40%@400ms-3s"})
@@ -134,7 +135,7 @@ def test_the_chain_halts_in_a_large_fault_and_recovers_after_it(rule, kind):
     assert not [time for time in times if 500_000 < time < 3_000_000]
 
 
-@pytest.mark.parametrize("rule", BOTH)
+@pytest.mark.parametrize("rule", ALL)
 def test_the_chain_goes_on_in_a_small_outage_and_the_stopped_catch_up(rule):
     result = one(rule, outage="5%@100ms-3s", notice=50)
     assert result.heights > 5
@@ -172,6 +173,21 @@ def test_the_splitter_forks_ray_async_beyond_its_certificate():
     assert "30% of the stake lies" in result.uncovered
 
 
+def test_ray_async_forks_at_once_just_past_max_faulty():
+    result = one(validators=100, adversary="equivocator", faulty=0.21)
+    assert result.forks == 1 and result.slowest_ms < 100
+
+
+def test_a_slow_snowflake_validator_decides_several_heights_with_the_same_polls(saved):
+    """One in ten is far away. Deciding one height at a time, it would need 2 s for each."""
+    rows = "abcdefghij"
+    trips = (
+        f"{row},{','.join('400' if (row == 'j') != (to == 'j') else '10' for to in rows)}" for row in rows
+    )
+    table = saved("\n".join([f"region,{','.join(rows)}", *trips]))
+    assert one("snowflake", 20, None, regions=table, heights=6).slowest_ms < 5000
+
+
 def test_the_splitter_forks_snowflake():
     flags = {"adversary": "splitter", "faulty": 0.3, "time_limit": 4000, "trials": 2}
     assert one("snowflake", 40, **flags).forks == 2
@@ -186,8 +202,8 @@ def test_the_balancer_stalls_snowflake_where_the_equivocator_does_not():
 def test_a_seed_gives_one_result_under_any_hash_seed():
     def printed(seed, hash_seed):
         flags = (
-            f"--seed {seed} --rule ray-async --rule snowflake --validators 20 --sampling --loss 0.02 "
-            "--adversary balancer --jitter 0.2 --bandwidth 50 --partition 30%@1s-2s "
+            f"--seed {seed} --rule ray-bft --rule ray-async --rule snowflake --validators 20 --sampling "
+            "--loss 0.02 --adversary balancer --jitter 0.2 --bandwidth 50 --partition 30%@1s-2s "
             "--outage 10%@0.5s-3s --time-limit 4000"
         )
         command = [sys.executable, "-m", "snowray", "wan", "--json", *flags.split()]

@@ -1,8 +1,8 @@
 """A plan's grid as jobs, each checked before any is run."""
 
 import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Generic, TypeVar
 
@@ -11,7 +11,7 @@ import msgspec
 from snowray.design.lockstep.lab import Experiment, Job
 from snowray.design.lockstep.parties import Places
 from snowray.design.lockstep.scenario import Scenario
-from snowray.design.plugins import plugin_source
+from snowray.design.plugins import is_plugin, plugin_source
 from snowray.design.sweep.plan import (
     DEFAULTS,
     RULE_DEFAULTS,
@@ -25,7 +25,11 @@ from snowray.design.sweep.plan import (
 )
 from snowray.errors import InputError
 from snowray.finality.certificate import NoCertificateError
+from snowray.finality.rules import rule_class
 from snowray.finality.rules.base import RuleOptions
+from snowray.finality.rules.ray import Ray
+from snowray.finality.rules.ray_paper import RayPaper
+from snowray.finality.rules.snowflake_plus import SnowflakePlus
 
 AnyJob = TypeVar("AnyJob")
 
@@ -39,13 +43,27 @@ class Cell(Generic[AnyJob]):
     """A digest of all that the result depends on. It is stored, so its recipe must not change."""
     refusal: InputError | NoCertificateError | None
     """Why these values cannot be run together."""
+    ignored: tuple[str, ...] = ()
+    """The axes that its rule does not read. It has their first values, and stands for all of them."""
 
 
 def lay_out(plan: Plan) -> list[Cell[Job]]:
-    return checked_cells(plan, _CellMaker(plan).cell)
+    return checked_cells(plan, _CellMaker(plan).cell, _unread)
 
 
-def checked_cells(plan: Plan, make: Callable[[Settings], Cell[AnyJob]]) -> list[Cell[AnyJob]]:
+def _unread(job: Job) -> Collection[str]:
+    """A rule of the user's may read anything."""
+    if is_plugin(job.rule):
+        return ()
+    if rule_class(job.rule) in (Ray, SnowflakePlus):
+        return "alpha_preference", "alpha_confidence", "beta"
+    names = ["model", "horizon", "beta" if rule_class(job.rule) is RayPaper else "bits"]
+    return names if job.scenario.faulty is None else [*names, "max_faulty"]
+
+
+def checked_cells(
+    plan: Plan, make: Callable[[Settings], Cell[AnyJob]], unread: Callable[[AnyJob], Collection[str]]
+) -> list[Cell[AnyJob]]:
     """A grid may cross values that do not go together. A value that goes with none is an error."""
     try:
         cells = [make(settings) for settings in plan.grid()]
@@ -57,7 +75,12 @@ def checked_cells(plan: Plan, make: Callable[[Settings], Cell[AnyJob]]) -> list[
             raise InputError(f"{plan.path}: {f'{spelled(unsound)}: ' if sound else ''}{cell.refusal}")
     if all(cell.refusal for cell in cells):
         raise next(cell.refusal for cell in cells if isinstance(cell.refusal, NoCertificateError))
-    return cells
+    kept: dict[object, Cell[AnyJob]] = {}
+    for cell in cells:
+        names = () if isinstance(cell.refusal, InputError) else unread(cell.job)
+        read = tuple(pair for pair in cell.settings.items() if pair[0] not in names)
+        kept.setdefault(read, replace(cell, ignored=tuple(key for key in plan.axes if key in names)))
+    return list(kept.values())
 
 
 def digest(value: object) -> str:

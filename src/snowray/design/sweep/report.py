@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from snowray.design.baselines import changed_k_notes
 from snowray.design.lockstep import charts
@@ -23,6 +24,7 @@ from snowray.design.sweep.grid import (
     DISSENT_AXES,
     about,
     cells_table,
+    ignored_axes,
     lines_in_charts,
     place_of,
     played_cells,
@@ -34,6 +36,9 @@ from snowray.design.sweep.play import Outcome
 from snowray.design.verdicts import verdict
 from snowray.render.content import Chart, Report, Section
 from snowray.render.numbers import counted
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Played = Sequence[tuple[Cell[Job], Result]]
 
@@ -91,7 +96,11 @@ def sweep_report(
 def notes(plan: Plan, played: Played) -> list[str]:
     """What the validators' reader assumed, and whether the plan's k changed the baselines."""
     assumed = dict.fromkeys(note for found in plan.validator_sets.values() for note in found.notes)
-    return [*assumed, *changed_k_notes((result.rule, result.k) for _, result in played)]
+    return [
+        *assumed,
+        *changed_k_notes((result.rule, result.k) for _, result in played),
+        *ignored_axes(played),
+    ]
 
 
 def grid_charts(plan: Plan, played: Played) -> tuple[list[Chart], list[Chart]]:
@@ -105,11 +114,23 @@ def grid_charts(plan: Plan, played: Played) -> tuple[list[Chart], list[Chart]]:
     if dissent:
         caption += " The information limit is an indicator: about the least for any rule this safe."
     caption += left_out
-    waits = [Chart(caption, partial(charts.rounds_by, group, x_label, limits=dissent)) for group in groups]
+    slowest = max(result.median_rounds or 0 for _, result in played)
+    waits = [Chart(caption, partial(_rounds, group, x_label, dissent, slowest)) for group in groups]
     rates = [
         Chart("Simulated, with exact 95% intervals.", partial(charts.rates_by, g, x_label)) for g in groups
     ]
     return waits, rates
+
+
+def _rounds(lines: charts.Lines, axis: str, limits: bool, slowest: int) -> "Figure":
+    """On the scale of the whole grid, so that its charts can be compared."""
+    from snowray.render.figure import log_scale
+
+    figure = charts.rounds_by(lines, axis, limits=limits)
+    plot = figure.axes[0]
+    plot.set_ylim(top=max(plot.get_ylim()[1], 2 * slowest))
+    log_scale(plot)
+    return figure
 
 
 def _replay_command(plan: Plan, cell: Cell[Job], trial: int) -> str:

@@ -47,7 +47,7 @@ class Sweep:
     _chart: Chart = field(repr=False, compare=False)
 
     def figure(self) -> "Figure":
-        """The page's first plot: the median along the grid's main axis, for up to six lines."""
+        """The page's first plot: the median along the grid's main axis, for the first lines."""
         return self._chart.draw()
 
     def fields(self) -> dict[str, object]:

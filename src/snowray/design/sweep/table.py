@@ -27,7 +27,12 @@ def record(outcome: Outcome[Any, Any], defaults: Defaults) -> Settings:
     measured = msgspec.structs.asdict(outcome.result) if outcome.result else {}
     skipped = str(outcome.cell.refusal) if outcome.cell.refusal else None
     given = {key: shown(v) if isinstance(v, str) else v for key, v in outcome.cell.settings.items()}
-    fields = defaults(outcome.cell.settings) | measured | given | {"skipped": skipped}
+    fields = (
+        defaults(outcome.cell.settings)
+        | measured
+        | given
+        | {"ignored": " ".join(outcome.cell.ignored), "skipped": skipped}
+    )
     return {key: float(value) if isinstance(value, Fraction) else value for key, value in fields.items()}
 
 
@@ -54,7 +59,7 @@ def write_table(
             [f"{_INTERVALS[name]}_low", f"{_INTERVALS[name]}_high"] if name in _INTERVALS else [name]
         )
     ]
-    columns = list(dict.fromkeys([*defaults({}), *measures, "skipped", _LAST_COLUMN]))
+    columns = list(dict.fromkeys([*defaults({}), *measures, "ignored", "skipped", _LAST_COLUMN]))
     draft = path.with_name(f".{path.name}.part")
     with draft.open("w", encoding="utf-8", newline="") as file:
         table = csv.DictWriter(file, columns)

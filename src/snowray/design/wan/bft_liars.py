@@ -218,7 +218,8 @@ class BftBalancer(BftLiars):
             return Answer(height, 0, vote, vote)
         if red and station is red[vote.view % len(red)]:
             return Answer(height, vote.view + 1 if siege.heard[station].precommit == vote else 0, vote)
-        return None if is_ours else Answer(height, 0, *[Vote(vote.view, PHANTOM)] * 2)
+        stray = Vote(vote.view, PHANTOM)
+        return None if is_ours else Answer(height, 0, stray, stray)
 
     def false_report(self, siege: Siege, view: int) -> Claims:
         """A precommit that nothing can void, for a block that the leader will look for in vain."""

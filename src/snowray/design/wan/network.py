@@ -216,6 +216,7 @@ class Station:
         now, stations, calendar = network.now, network.stations, network.calendar
         plain, tap, last = network.plain and network.holds_back is None, network.tap, network.last_height
         messages = sent = 0
+        arriving: list[Inboxes | None] = [None] * len(delays)
         # This loop runs for every reply, so it calls as little as it can.
         for peers, message in sends:
             if (getattr(message, "height", 0) or _height_of_block(message)) > last:
@@ -230,7 +231,9 @@ class Station:
                 for peer in peers:
                     to = stations[peer]
                     if to.side == side:
-                        calendar[now + delays[to.region]][to].append(event)
+                        if (inboxes := arriving[to.region]) is None:
+                            inboxes = arriving[to.region] = calendar[now + delays[to.region]]
+                        inboxes[to].append(event)
             else:
                 self._upload([stations[peer] for peer in peers], event, size)
         self.messages += messages
