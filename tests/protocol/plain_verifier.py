@@ -84,13 +84,18 @@ def climb(leaf, index, count, path):
     return H(b"\1", s, climb(leaf, index - k, count - k, path[:-1]))
 
 
-def read_full_genesis(genesis):
+def read_members(genesis):
     members = []
     for one in genesis["validators"]:
         certificate = x509.load_pem_x509_certificate(one["certificate"].encode())
         rest = details(one["name"], one["address"], certificate.public_bytes(Encoding.DER).hex())
         key = certificate.public_key().public_bytes_raw().hex()
         members.append({"key": key, "stake": one["stake"], "details": rest.hex()})
+    return members
+
+
+def read_full_genesis(genesis):
+    members = read_members(genesis)
     faulty = Fraction(genesis["max_faulty"])
     terms = genesis | {
         "max_faulty": f"{faulty.numerator}/{faulty.denominator}",
@@ -98,6 +103,10 @@ def read_full_genesis(genesis):
     }
     state = json.dumps(genesis.get("app_state"), sort_keys=True, separators=(",", ":")).encode()
     chain = H(b"snowray genesis 3\0", u64(genesis["time_ms"]), set_digest(members, terms), H(state))
+    if old := genesis.get("continues"):
+        before = read_genesis(old["genesis"])[0] + set_digest(read_members(old["genesis"]))
+        point = u64(old["height"]) + raw(old["hash"]) + raw(old["history"]) + u64(old["set_number"])
+        chain = H(b"snowray refounding 1\0", chain, before, point)
     return chain, {one["key"]: one["stake"] for one in members}
 
 
@@ -128,7 +137,19 @@ def need_seal(stakes, terms, text, signatures):
     need(sum(stakes[key] for key in signers) > share * sum(stakes.values()))
 
 
-def check_block(genesis, chain, proof):
+def genesis_at(genesis, height):
+    while "continues" in genesis and height <= genesis["continues"]["height"]:
+        genesis = genesis["continues"]["genesis"]
+    return genesis
+
+
+def hashed(genesis, block):
+    return block["height"], block_hash(read_genesis(genesis_at(genesis, block["height"]))[0], block)
+
+
+def check_block(genesis, proof):
+    genesis = genesis_at(genesis, proof["height"])
+    chain = read_genesis(genesis)[0]
     hash = raw(proof["hash"])
     need(("header" in proof) != ("old_block" in proof))
     need(("id" in proof) == ("index" in proof) and ("path" in proof) == ("id" in proof and "header" in proof))
@@ -150,26 +171,32 @@ def check(genesis, proof, pin):
     chain, stakes = read_genesis(genesis)
     parts = [proof, proof.get("descendant", {}), *proof["changes"]]
     is_new = any("terms" in part or "time" in part.get("header", {}) for part in parts)
-    need(proof["version"] == (2 if is_new else 1) and raw(proof["chain"]) == chain)
-    check_block(genesis, chain, proof)
+    need(proof["version"] == (3 if "inherited" in proof else 2 if is_new else 1))
+    need(raw(proof["chain"]) == chain)
+    check_block(genesis, proof)
+    old = genesis.get("continues", {"height": 0, "hash": "", "set_number": 0})
+    need(("inherited" in proof) == (proof["height"] <= old["height"]))
+    if "inherited" in proof:
+        root = climb(raw(proof["hash"]), proof["height"] - 1, old["height"], proof["inherited"])
+        need(root == raw(old["history"]) and not proof["signatures"] and not proof["changes"])
     top = proven = (proof["height"], raw(proof["hash"]))
     if later := proof.get("descendant"):
         need(climb(top[1], top[0] - 1, later["height"] - 1, later["path"]) == raw(later["header"]["history"]))
-        top = (later["height"], block_hash(chain, later))
-    changed = [(change["height"], block_hash(chain, change)) for change in proof["changes"]]
-    need(pin is None or pin in (proven, top, *changed))
+        top = hashed(genesis, later)
+    changed = [hashed(genesis, change) for change in proof["changes"]]
+    need(pin is None or pin in (proven, top, *changed, (old["height"], raw(old["hash"]))))
     if not proof["signatures"] and not changed:
-        need(pin == top)
+        need(pin == top or ("inherited" in proof and not later))
         return
-    last, terms, stated = 0, genesis, genesis.get("rule") == "ray-bft"
-    for number, (change, block) in enumerate(zip(proof["changes"], changed, strict=True)):
+    last, terms, stated = old["height"], genesis, genesis.get("rule") == "ray-bft"
+    for number, (change, block) in enumerate(zip(proof["changes"], changed, strict=True), old["set_number"]):
         need(last < change["height"] < proof["height"])
         need(set_digest(change["members"], change.get("terms")) == raw(change["header"]["next_set"]))
         need_seal(stakes, terms, final_text(chain, number, *block), change["signatures"])
         last, stakes = change["height"], {one["key"]: int(one["stake"]) for one in change["members"]}
         need(len(stakes) == len(change["members"]) and ("terms" in change or not stated))
         terms, stated = change.get("terms", terms), "terms" in change
-    need_seal(stakes, terms, final_text(chain, len(changed), *top), proof["signatures"])
+    need_seal(stakes, terms, final_text(chain, old["set_number"] + len(changed), *top), proof["signatures"])
 
 
 def holds(genesis, proof, pin=None):

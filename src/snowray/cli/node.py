@@ -57,10 +57,8 @@ def node(
 
     def warn(text: str) -> None:
         logging.getLogger("snowray.node").warning("%s", text)
-        if not yes and _is_attended():
-            print("Recover all the same? [y/N] ", end="", file=sys.stderr, flush=True)
-            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-                raise InputError("did not recover. To start the node as it is, leave out --recover")
+        if not yes and is_attended() and not confirmed("Recover all the same?"):
+            raise InputError("did not recover. To start the node as it is, leave out --recover")
 
     address = None if join is None else parse_address(join)
     try:
@@ -73,7 +71,12 @@ def node(
     return OK
 
 
-def _is_attended() -> bool:
+def confirmed(question: str) -> bool:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def is_attended() -> bool:
     """A script's background job can share its terminal, and must not be stopped by a question."""
     try:
         return sys.stdin.isatty() and sys.stderr.isatty() and os.tcgetpgrp(0) == os.getpgrp()

@@ -16,6 +16,18 @@ File = Annotated[Path, Parameter(help="The change, made by snowray set propose."
 TokenFile = Annotated[
     Path | None, Parameter(help="A file with the node's token, or its config.toml. Default: $SNOWRAY_TOKEN.")
 ]
+Add = Annotated[
+    list[str] | None,
+    Parameter(help="NAME=CERTIFICATE: a newcomer. A bare CERTIFICATE is named after its file or folder."),
+]
+Remove = Annotated[list[str] | None, Parameter(help="NAME: a validator that leaves.")]
+Stakes = Annotated[
+    list[str] | None, Parameter(help="NAME=STAKE. A newcomer needs it unless all stakes are equal.")
+]
+Keys = Annotated[
+    list[str] | None, Parameter(help="NAME=CERTIFICATE: a member's new key, at the address that it names.")
+]
+Addresses = Annotated[list[str] | None, Parameter(help="NAME=HOST:PORT: a member's new peer address.")]
 
 
 @Parameter(name="*", group="Terms (each stays as it is unless given)")
@@ -46,7 +58,7 @@ class TermFlags:
     ] = None
 
 
-_SAME_TERMS = TermFlags()
+SAME_TERMS = TermFlags()
 
 
 @set.command(sort_key=0)
@@ -55,22 +67,12 @@ def propose(
     /,
     *,
     out: Annotated[Path, Parameter(help="The file to write the change to.")],
-    add: Annotated[
-        list[str] | None,
-        Parameter(help="NAME=CERTIFICATE: a newcomer. A bare CERTIFICATE is named after its file or folder."),
-    ] = None,
-    remove: Annotated[list[str] | None, Parameter(help="NAME: a validator that leaves.")] = None,
-    stake: Annotated[
-        list[str] | None, Parameter(help="NAME=STAKE. A newcomer needs it unless all stakes are equal.")
-    ] = None,
-    key: Annotated[
-        list[str] | None,
-        Parameter(help="NAME=CERTIFICATE: a member's new key, at the address that it names."),
-    ] = None,
-    address: Annotated[
-        list[str] | None, Parameter(help="NAME=HOST:PORT: a member's new peer address.")
-    ] = None,
-    terms: TermFlags = _SAME_TERMS,
+    add: Add = None,
+    remove: Remove = None,
+    stake: Stakes = None,
+    key: Keys = None,
+    address: Addresses = None,
+    terms: TermFlags = SAME_TERMS,
     force: Annotated[bool, Parameter(help="Allow --out to overwrite a file.")] = False,
     token_file: TokenFile = None,
     json: Json = False,

@@ -72,7 +72,7 @@ def _signing(proven: "Proven") -> list[str]:
 
     share, weakest, signers = proven.signed_share, proven.weakest_share, proven.signers
     if share is None or weakest is None:
-        return ["It leads to the pinned block, so it trusts no key."]
+        return ["It leads to the pinned block, or to the genesis itself, so it trusts no key."]
     who = "1 validator" if len(signers) == 1 else f"{len(signers):,} validators"
     lines = [f"Signed by {who} of set {proven.set_number}, with {percent_down(share)} of its stake:"]
     lines += signers[:_SIGNERS_SHOWN]

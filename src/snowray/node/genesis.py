@@ -8,7 +8,7 @@ from hashlib import sha256
 from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 
 from snowray.errors import InputError
 from snowray.finality.draws import MAX_SAMPLES
@@ -18,11 +18,13 @@ from snowray.inputs.shares import read_share
 from snowray.node.address import Address, parse_address
 from snowray.node.app_state import NO_STATE, canonical_state
 from snowray.node.identity import parse_identity
-from snowray.protocol.chain.committee import Committee
+from snowray.protocol.chain.committee import Ancestor, Committee
 from snowray.protocol.chain.digests import set_digest
 from snowray.protocol.chain.keys import key_problem
+from snowray.protocol.chain.lineage import MAX_REFOUNDINGS
 from snowray.protocol.chain.terms import MAX_SLOT_MS, MIN_SLOT_MS, Terms, terms_problem
-from snowray.protocol.wire.messages import MAX_VALIDATORS, NO_HASH, Member, RuleName
+from snowray.protocol.proofs.document import Hex32
+from snowray.protocol.wire.messages import MAX_VALIDATORS, NO_HASH, Height, Member, RuleName
 
 MIN_ROUND_MS, MAX_ROUND_MS = 5, 60_000
 MAX_GENESIS_BYTES = 8 * 1024 * 1024
@@ -69,6 +71,18 @@ class Genesis(_File, frozen=True, kw_only=True):
     validators: tuple[Founder, ...]
 
 
+class Continuation(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What a genesis from `snowray refound` takes over: all blocks of an older one, up to `height`."""
+
+    height: Height
+    hash: Hex32
+    history: Hex32
+    """The Merkle root of their hashes."""
+    set_number: Height
+    """The number of the new set, which is one more than the last that those blocks put in force."""
+    genesis: msgspec.Raw
+
+
 class FullGenesis(_File, frozen=True, kw_only=True):
     """Version 3. It states all of the first set's terms, and the chain's id covers every field."""
 
@@ -84,6 +98,7 @@ class FullGenesis(_File, frozen=True, kw_only=True):
     block_transactions: int
     validators: tuple[Founder, ...]
     app_state: msgspec.Raw = msgspec.Raw(NO_STATE)
+    continues: Continuation | UnsetType = UNSET
 
 
 AnyGenesis = OldGenesis | Genesis | FullGenesis
@@ -96,12 +111,12 @@ class _Versioned(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Charter:
-    """A genesis that has been checked, and set 0 of its chain."""
+    """A genesis that has been checked, and the set that it puts in force."""
 
     genesis: AnyGenesis
     committee: Committee
     app_state: bytes = NO_STATE
-    """Canonical JSON. It is `null` if the genesis has none."""
+    """Canonical JSON. It is `null` if the genesis has none. A refounded chain keeps that of its first."""
 
     def round_ms(self, terms: Terms) -> int:
         """The slot of these terms, or the round of a genesis of version 1 while its own terms last."""
@@ -144,7 +159,7 @@ def check_slot(slot_ms: int) -> int:
     return check_count("a slot, in milliseconds,", slot_ms, MIN_SLOT_MS, MAX_SLOT_MS)
 
 
-def parse_genesis(text: bytes) -> Charter:
+def parse_genesis(text: bytes, descendants: int = 0) -> Charter:
     try:
         text = text.decode("utf-8-sig").encode()
         version = msgspec.json.decode(text, type=_Versioned).version
@@ -152,16 +167,18 @@ def parse_genesis(text: bytes) -> Charter:
             raise InputError(
                 f"this genesis has version {version}, and this release reads {VERSION}. Upgrade snowray"
             )
-        return check_genesis(msgspec.json.decode(text, type=_FORMS.get(version, FullGenesis)))
+        return check_genesis(msgspec.json.decode(text, type=_FORMS.get(version, FullGenesis)), descendants)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"this is not a genesis: {error}") from None
 
 
-def check_genesis(genesis: AnyGenesis) -> Charter:
+def check_genesis(genesis: AnyGenesis, descendants: int = 0) -> Charter:
+    """`descendants` counts the geneses that this one is nested in."""
     check_size(len(genesis.validators))
     members = members_of(genesis.validators)
     if isinstance(genesis, FullGenesis):
-        return _check_full(genesis, members)
+        charter = _check_full(genesis, members)
+        return charter if genesis.continues is UNSET else _continued(charter, genesis.continues, descendants)
     chain = _old_chain_id(genesis, members)
     if isinstance(genesis, OldGenesis):
         # A round had to fit one message and one sync. A slot must fit a census, the advice and a fetch.
@@ -201,6 +218,24 @@ def _check_full(genesis: FullGenesis, members: Sequence[Member]) -> Charter:
     chain = sha256(b"snowray genesis 3\0" + b"".join(parts)).digest()
     terms = replace(unnamed.replaced_by(stated), chain=chain, changed=False)
     return Charter(genesis, Committee(terms, 0, members), app_state)
+
+
+def _continued(alone: Charter, continues: Continuation, descendants: int) -> Charter:
+    """`alone` is what the genesis would found if it continued nothing."""
+    if descendants >= MAX_REFOUNDINGS:
+        raise InputError(f"a chain can be refounded at most {MAX_REFOUNDINGS} times")
+    if alone.app_state != NO_STATE:
+        raise InputError("a genesis that continues a chain takes its app_state from it, and cannot have one")
+    before = parse_genesis(bytes(continues.genesis), descendants + 1)
+    old, new, height, number = before.committee, alone.committee, continues.height, continues.set_number
+    if number <= old.number or (old.ancestor is not None and height < old.ancestor.height):
+        raise InputError("it continues a chain from a height or a set before that chain's own genesis")
+    ancestor = Ancestor(old, height, bytes.fromhex(continues.hash), bytes.fromhex(continues.history))
+    # Before version 3, an id leaves out names and addresses, so the old set's digest goes in too.
+    whence = old.terms.chain + set_digest(old.members) + height.to_bytes(8) + ancestor.hash + ancestor.history
+    chain = sha256(b"snowray refounding 1\0" + new.terms.chain + whence + number.to_bytes(8)).digest()
+    committee = Committee(replace(new.terms, chain=chain), number, new.members, ancestor)
+    return Charter(alone.genesis, committee, before.app_state)
 
 
 def members_of(founders: Sequence[Founder]) -> list[Member]:

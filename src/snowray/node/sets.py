@@ -1,10 +1,10 @@
 """The chain's validator sets, past and present, as its store has them."""
 
-from bisect import bisect_left
 from collections.abc import Mapping
 from functools import lru_cache
 
 from snowray.protocol.chain.committee import Committee
+from snowray.protocol.chain.lineage import Lineage
 from snowray.protocol.storage import Storage
 from snowray.protocol.wire.messages import Change
 
@@ -13,7 +13,7 @@ _SETS_KEPT = 8
 
 class Sets:
     def __init__(self, genesis: Committee, storage: Storage) -> None:
-        self._genesis, self._storage = genesis, storage
+        self.lineage, self._storage = Lineage(genesis), storage
         self._changes = list(storage.changes())
         self.committee = lru_cache(_SETS_KEPT)(self._committee)
         """The set of that number, with its terms."""
@@ -24,20 +24,19 @@ class Sets:
 
     def number_at(self, height: int) -> int:
         """Of the set that decides this height. A change takes effect at the height after its own."""
-        return bisect_left(self._changes, height)
+        return self.lineage.set_number(self._changes, height)
 
     def began(self, number: int) -> int:
-        """The height of the block that put this set in force, or 0."""
-        return self._changes[number - 1] if number else 0
+        """The height of the block after which this set took over, or 0."""
+        return self.lineage.began(self._changes, number)
 
     def change(self, number: int) -> Change | None:
-        """The one that made this set. Set 0 has none."""
-        return self._storage.block(self.began(number)).change if number else None
+        """The one that made this set. The set of a genesis has none."""
+        return None if self.lineage.is_founding(number) else self._storage.block(self.began(number)).change
 
     def places(self, number: int) -> Mapping[bytes, int]:
         """Each member's place in the set of that number, by key."""
         return self.committee(number).places
 
     def _committee(self, number: int) -> Committee:
-        change = self.change(number)
-        return self._genesis if change is None else self._genesis.after(change)
+        return self.lineage.committee(self._changes, number, self._storage.block)

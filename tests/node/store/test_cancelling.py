@@ -131,7 +131,7 @@ def test_only_a_terminal_is_asked(path, snowray, monkeypatch, caplog, attended, 
     monkeypatch.setattr(service.asyncio, "run", lambda main: main.close())
     monkeypatch.setattr("sys.stdin", io.StringIO(typed))
     if attended:
-        monkeypatch.setattr(command, "_is_attended", lambda: True)
+        monkeypatch.setattr(command, "is_attended", lambda: True)
     assert snowray("node", path, "--recover", *flags).status == (0 if marked else 2)
     assert "looks sound" in caplog.text
     assert (inspect(path).recovering, files(path) != before) == (marked, marked)

@@ -30,10 +30,11 @@ class ProofRoutes:
     def __init__(self, validator: Node) -> None:
         self._validator = validator
         self._prover = Prover(validator.home.charter.committee, validator.home.store)
+        self._lineage = validator.sets.lineage
         self._changes = bytearray()
         """The JSON of the changes that proofs have needed, with commas between. All replies share it."""
         self._totals = [(0, 0)]
-        """For each set, the bytes of `_changes` that lead to it, and the signatures in them."""
+        """For each set since the genesis, the bytes of `_changes` that lead to it, and their signatures."""
         self._last_changes: list[tuple[Succession, ...]] = [()]
         """For each set, the change that began it, without its lists. Once a change has stated terms every
         later one does, so the last alone decides a proof's version."""
@@ -63,9 +64,12 @@ class ProofRoutes:
     async def _prove(self, request: web.Request, height: int, index: int | None) -> web.Response:
         check_query(request, "pin", "timeout")
         wait_s = timeout_seconds(request)
+        if self._validator.height < self._lineage.inherited:
+            raise HttpError(503, "this node is still fetching the blocks from before the refounding")
         if "pin" not in request.query:
             proof = self._prover.sealed(height, index, await self._anchor(height, wait_s))
-            return await self._reply(proof, self._validator.sets.number_at(height))
+            changes = self._validator.sets.number_at(height) - self._lineage.genesis.number
+            return await self._reply(proof, max(0, changes))
         if (pin := self._final(request.query["pin"])) < height:
             raise HttpError(400, f"pin must be at least {height}, the height that is to be proven")
         if (pinned := self._prover.pinned(height, index, pin)) is None:
@@ -87,16 +91,16 @@ class ProofRoutes:
                         raise HttpError(503, "the node is stopping")
         return anchor
 
-    async def _reply(self, proof: Proof, set_number: int) -> web.Response:
-        if set_number > MAX_PROOF_CHANGES:
+    async def _reply(self, proof: Proof, changes: int) -> web.Response:
+        if changes > MAX_PROOF_CHANGES:
             raise HttpError(422, _TOO_LARGE)
-        while len(self._totals) <= set_number and len(self._changes) <= MAX_PROOF_BYTES:
-            change = self._prover.succession(len(self._totals) - 1)
+        while len(self._totals) <= changes and len(self._changes) <= MAX_PROOF_BYTES:
+            change = self._prover.succession(self._lineage.genesis.number + len(self._totals) - 1)
             self._changes += (b"," if self._changes else b"") + msgspec.json.encode(change)
             self._totals.append((len(self._changes), self._totals[-1][1] + len(change.signatures)))
             self._last_changes.append((replace(change, members=(), signatures=()),))
             await asyncio.sleep(0)
-        known = min(set_number, len(self._totals) - 1)
+        known = min(changes, len(self._totals) - 1)
         size, signatures = self._totals[known]
         proof = replace(completed(proof, self._last_changes[known]), changes=())
         head, tail = msgspec.json.encode(proof).removesuffix(b"]}"), b"]}\n"

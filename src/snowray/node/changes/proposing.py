@@ -1,6 +1,6 @@
 """Working out a new set from the one in force and an operator's flags."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from snowray.node.genesis import Founder, check_size
 from snowray.node.home import CERTIFICATE, read_file
 from snowray.node.identity import Identity, parse_identity
 from snowray.protocol.chain.committee import Committee
-from snowray.protocol.wire.messages import Change
+from snowray.protocol.wire.messages import Change, Member
 
 _NAMES_SHOWN = 10
 
@@ -30,14 +30,24 @@ class Edits(NamedTuple):
 
 
 def propose(old: Committee, edits: Edits, term_edits: TermEdits) -> Change:
+    members, terms = edited_members(old, edits), terms_to_state(old.terms, term_edits)
+    if members == old.members and terms in (None, old.terms.as_stated()):
+        raise InputError(
+            "this would change nothing. Give --add, --remove, --stake, --key or --address, or a term such as "
+            "--rule that differs from the one in force"
+        )
+    return Change(old.terms.chain, old.number, members, (), terms)
+
+
+def edited_members(old: Committee, edits: Edits) -> tuple[Member, ...]:
     seats = {member.name: as_founder(member) for member in old.members}
     if len(seats) != len(old.members):
         raise InputError("two validators of the set in force have the same name. Write the change by hand")
     for name in dict.fromkeys(edits.remove):
-        del seats[_known(seats, "--remove", name)]
+        del seats[known_name(seats, "--remove", name)]
     for name, path in _pairs("--key", "CERTIFICATE", edits.key):
         identity = _identity(Path(path))
-        stake = seats[_known(seats, "--key", name)].stake
+        stake = seats[known_name(seats, "--key", name)].stake
         seats[name] = Founder(name, stake, str(identity.address), identity.pem)
     stakes = {name: _stake(text) for name, text in _pairs("--stake", "STAKE", edits.stake)}
     for name, path in _pairs("--add", "CERTIFICATE", [_named(text) for text in edits.add]):
@@ -47,18 +57,11 @@ def propose(old: Committee, edits: Edits, term_edits: TermEdits) -> Change:
         stake = stakes.get(name) or _usual_stake(old, name)
         seats[name] = Founder(name, stake, str(identity.address), identity.pem)
     for name, stake in stakes.items():
-        seats[name] = replace(seats[_known(seats, "--stake", name)], stake=stake)
+        seats[name] = replace(seats[known_name(seats, "--stake", name)], stake=stake)
     for name, address in _pairs("--address", "HOST:PORT", edits.address):
-        seats[name] = replace(seats[_known(seats, "--address", name)], address=address)
+        seats[name] = replace(seats[known_name(seats, "--address", name)], address=address)
     check_size(len(seats))
-    members = checked_members(list(seats.values()))
-    terms = terms_to_state(old.terms, term_edits)
-    if members == old.members and terms in (None, old.terms.as_stated()):
-        raise InputError(
-            "this would change nothing. Give --add, --remove, --stake, --key or --address, or a term such as "
-            "--rule that differs from the one in force"
-        )
-    return Change(old.terms.chain, old.number, members, (), terms)
+    return checked_members(list(seats.values()))
 
 
 def _pairs(flag: str, what: str, texts: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -73,7 +76,7 @@ def _pairs(flag: str, what: str, texts: Sequence[str]) -> Iterator[tuple[str, st
         yield name, value
 
 
-def _known(seats: dict[str, Founder], flag: str, name: str) -> str:
+def known_name(seats: Collection[str], flag: str, name: str) -> str:
     if name not in seats:
         names = ", ".join(map(repr, list(seats)[:_NAMES_SHOWN])) + (", ..." * (len(seats) > _NAMES_SHOWN))
         raise InputError(f"{flag}: the set has no validator named {name!r}. It has {names or 'none left'}")

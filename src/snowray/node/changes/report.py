@@ -24,7 +24,7 @@ def _key(member: Member) -> str:
     return member.key.hex()[:16]
 
 
-def _differences(old: Committee, new: Committee) -> list[str]:
+def _member_differences(old: Committee, new: Committee) -> list[str]:
     """A member is known by its key or, if that has gone, by its name."""
     by_key = {one.key: one for one in old.members}
     gone = {one.key: one for one in old.members if one.key not in new.stakes}
@@ -56,7 +56,19 @@ def _term_differences(old: Committee, new: Committee) -> list[str]:
     return [f"{name} goes from {was[name]} to {now[name]}." for name in now if was[name] != now[name]]
 
 
-def _fragility(new: Committee) -> list[FindingBlock]:
+def differences(old: Committee, new: Committee) -> list[str]:
+    return [*_term_differences(old, new), *_member_differences(old, new)]
+
+
+def members_table(new: Committee) -> Table:
+    rows = [
+        [one.name, f"{one.stake:,}", percent(one.stake / new.total), one.address, _key(one)]
+        for one in new.members
+    ]
+    return Table(["Validator", "Stake", "Share", "Peer address", "Key"], rows)
+
+
+def fragility(new: Committee) -> list[FindingBlock]:
     if tolerated_validators(new):
         return []
     title = "The new set tolerates no failure"
@@ -118,20 +130,16 @@ def _size(new: Committee) -> list[FindingBlock]:
 def _describe(
     change: Change, old: Committee | None, new: Committee, warnings: list[FindingBlock], answer: str
 ) -> tuple[Report, Fields]:
-    rows = [
-        [one.name, f"{one.stake:,}", percent(one.stake / new.total), one.address, _key(one)]
-        for one in new.members
-    ]
     unknown = f"This directory does not have set {change.replaces}, so check every row above."
-    differences = None if old is None else [*_term_differences(old, new), *_differences(old, new)]
-    table = Table(["Validator", "Stake", "Share", "Peer address", "Key"], rows)
+    changed = None if old is None else differences(old, new)
+    table = members_table(new)
     report = Report(
         f"Chain {change.chain.hex()[:12]}: set {new.number} replaces set {change.replaces}",
         answer,
         [
-            Section("The new set", [table, *([] if _fragility(new) else guarantee(new)[:1])]),
+            Section("The new set", [table, *([] if fragility(new) else guarantee(new)[:1])]),
             Section("Its terms", [Table(["Term", "Value"], [*map(list, terms_in_words(new.terms).items())])]),
-            Section("What changes", differences or [unknown]),
+            Section("What changes", changed or [unknown]),
             Section("Fingerprint", [Code(fingerprint(change))]),
             Section("", warnings),
         ],
@@ -142,7 +150,7 @@ def _describe(
             for one in new.members
         ],
         "terms": asdict(TermsFields.of(new.terms.as_stated())),
-        "differences": differences,
+        "differences": changed,
         "tolerated_validators": tolerated_validators(new),
         "warnings": [f"{one.title}. {one.evidence}" for one in warnings],
     }
@@ -168,14 +176,14 @@ def describe_proposal(
     if (usual := edits.usual_max_faulty(old.terms)) is not None:
         share = share_in_words(usual)
         answer = f"Max-faulty is {share}, the default of {edits.rule}, unless you give --max-faulty. {answer}"
-    warnings = [*_few_signers(old, links.running), *_releases(old, change, links), *_fragility(new)]
+    warnings = [*_few_signers(old, links.running), *_releases(old, change, links), *fragility(new)]
     warnings += [*_absence(new, links.running), *_size(new)]
     return _describe(change, old, new, warnings, answer)
 
 
 def describe_signing(path: Path, signing: Signing) -> tuple[Report, Fields]:
     change, old, new, key = signing.change, signing.old, signing.new, signing.key
-    warnings = [*_fragility(new), *_size(new)]
+    warnings = [*fragility(new), *_size(new)]
     lacks_terms = old is not None and old.terms.stated and change.terms is None
     if lacks_terms:
         evidence = "An older release proposed it, and this chain needs every change to state the new terms."

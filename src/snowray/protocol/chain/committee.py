@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from hashlib import sha512
 from itertools import accumulate
+from typing import NamedTuple
 
 from snowray.finality.stakes import lying_weight
 from snowray.protocol.agreement.rules import RULES
@@ -31,10 +32,24 @@ def random_token(random_bits: RandomBits) -> bytes:
     return random_bits(128).to_bytes(16)
 
 
-class Committee:
-    """Set `number` of a chain, where the genesis has set 0. Any number of machines can share one."""
+class Ancestor(NamedTuple):
+    """The chain that a refounded one continues, and the last block that it takes from it."""
 
-    def __init__(self, terms: Terms, number: int, members: Sequence[Member]) -> None:
+    genesis: "Committee"
+    height: int
+    hash: bytes
+    history: bytes
+    """The Merkle root of the hashes of blocks 1 to `height`."""
+
+
+class Committee:
+    """Set `number` of a chain, whose first genesis has set 0. Any number of machines can share one."""
+
+    def __init__(
+        self, terms: Terms, number: int, members: Sequence[Member], ancestor: Ancestor | None = None
+    ) -> None:
+        self.ancestor = ancestor
+        """Only the set of a genesis that refounds a chain has one. Read it through `Lineage`."""
         self.terms = terms
         self.number = number
         self.members = tuple(members)
@@ -51,7 +66,7 @@ class Committee:
         self._orders: dict[int, ProposerOrder] = {}
 
     def after(self, change: Change) -> "Committee":
-        """The set that a checked change puts in force. This is the set that it replaces, or the genesis."""
+        """The set that a checked change puts in force. This is the set that it replaces, or its genesis."""
         terms = self.terms if change.terms is None else self.terms.replaced_by(change.terms)
         return Committee(terms, change.replaces + 1, change.members)
 

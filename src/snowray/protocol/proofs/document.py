@@ -17,7 +17,7 @@ from snowray.protocol.wire.messages import (
     SetTerms,
 )
 
-LATEST_VERSION = 2
+LATEST_VERSION = 3
 MAX_PROOF_BYTES = 64 * 1024 * 1024
 MAX_PROOF_CHANGES = 10_000
 MAX_PROOF_SIGNATURES = 100_000
@@ -44,8 +44,8 @@ class Pin(NamedTuple):
 class Proven(msgspec.Struct, frozen=True, eq=False):
     """What a proof showed to be final. `id` and `index` are None if it was the proof of a block.
 
-    Two are equal if they show the same thing, whoever signed. A proof that ends at a pinned block has no set,
-    signers or shares. Shares are of a set's stake, and are rounded down.
+    Two are equal if they show the same thing, whoever signed. A proof that ends at a pinned block, or at the
+    genesis, has no set, signers or shares. Shares are of a set's stake, and are rounded down.
     """
 
     chain: str
@@ -153,7 +153,7 @@ class Succession(_Part, frozen=True):
 
 
 class Proof(_Part, frozen=True, kw_only=True):
-    version: Literal[1, 2]
+    version: Literal[1, 2, 3]
     """Always `version_needed`."""
     chain: Hex32
     height: Height
@@ -163,6 +163,8 @@ class Proof(_Part, frozen=True, kw_only=True):
     path: _Path | UnsetType = UNSET
     header: HeaderFields | UnsetType = UNSET
     old_block: OldBlock | UnsetType = UNSET
+    inherited: _Path | UnsetType = UNSET
+    """For a block from before a refounding: the path from it to the history that the genesis names."""
     descendant: Descendant | UnsetType = UNSET
     signatures: Signeds
     """On the descendant, or without one on the block. A proof that ends at a pinned block has none."""
@@ -171,6 +173,8 @@ class Proof(_Part, frozen=True, kw_only=True):
 
 def version_needed(proof: Proof) -> int:
     """The lowest that has all of its fields, so that older releases verify all that they can."""
+    if proof.inherited is not UNSET:
+        return 3
     headers = [proof.header, *(one.header for one in (proof.descendant, *proof.changes) if one is not UNSET)]
     is_timed = any(header is not UNSET and header.time is not UNSET for header in headers)
     return 2 if is_timed or any(change.terms is not UNSET for change in proof.changes) else 1

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from snowray.protocol.chain import merkle
 from snowray.protocol.chain.committee import Committee
-from snowray.protocol.chain.digests import Hashed, details_digest, hash_block
+from snowray.protocol.chain.digests import Hashed, details_digest
+from snowray.protocol.chain.lineage import Lineage
 from snowray.protocol.proofs.document import (
     Descendant,
     HeaderFields,
@@ -59,14 +60,19 @@ class _Tree:
 
 
 class Prover:
-    """Its proofs must be `completed`: a sealed one with `succession(n)` for each set n before its own."""
+    """Its proofs must be `completed`: a sealed one with `succession(n)` for each set n from the genesis's
+    up to its own. The store must have every inherited block.
+    """
 
     def __init__(self, genesis: Committee, storage: Storage) -> None:
-        self._genesis, self._storage = genesis, storage
+        self._lineage, self._storage = Lineage(genesis), storage
+        self._span = merkle.History(0, storage.subtrees).span
         self._tree = lru_cache(_BLOCKS_KEPT)(self._read_tree)
         self._committee = lru_cache(2)(self._read_committee)
 
     def sealed(self, height: int, index: int | None, anchor: Anchor) -> Proof:
+        if height <= self._lineage.inherited:
+            return self._bare(height, index)
         proof = replace(self._bare(height, index), signatures=self._fewest(anchor.seal))
         if anchor.header is None:
             return proof
@@ -79,13 +85,13 @@ class Prover:
             return self._bare(height, index)
         if (header := self._tree(pin).hashed.header) is None:
             return None
-        path = merkle.path(height - 1, pin - 1, merkle.History(0, self._storage.subtrees).span)
+        path = merkle.path(height - 1, pin - 1, self._span)
         return replace(self._bare(height, index), descendant=Descendant(pin, _fields(header), _hex(path)))
 
     def succession(self, number: int) -> Succession:
         """How set `number` ended. The next set must have a final block, which carries the seal."""
-        height = self._storage.changes()[number]
-        block, hash, _, header = hash_block(self._genesis.terms.chain, self._storage.block(height))
+        height = self._lineage.began(self._storage.changes(), number + 1)
+        block, hash, _, header = self._lineage.hashed(self._storage.block(height))
         if header is None or block.change is None:
             raise RuntimeError(f"block {height} has no change")
         seal = Seal(number, height, hash, self._storage.block(height + 1).handover)
@@ -98,8 +104,10 @@ class Prover:
     def _bare(self, height: int, index: int | None) -> Proof:
         tree = self._tree(height)
         block, hash, ids, header = tree.hashed
-        chain = self._genesis.terms.chain.hex()
+        chain = self._lineage.genesis.terms.chain.hex()
         proof = Proof(version=1, chain=chain, height=height, hash=hash.hex(), signatures=(), changes=())
+        if height <= self._lineage.inherited:
+            proof = replace(proof, inherited=_hex(self._lineage.path_to(height, self._span)))
         if index is not None:
             proof = replace(proof, id=ids[index].hex(), index=index)
         if header is None:
@@ -120,8 +128,7 @@ class Prover:
         return tuple(chosen)
 
     def _read_tree(self, height: int) -> _Tree:
-        return _Tree(hash_block(self._genesis.terms.chain, self._storage.block(height)))
+        return _Tree(self._lineage.hashed(self._storage.block(height)))
 
     def _read_committee(self, number: int) -> Committee:
-        change = self._storage.block(self._storage.changes()[number - 1]).change if number else None
-        return self._genesis if change is None else self._genesis.after(change)
+        return self._lineage.committee(self._storage.changes(), number, self._storage.block)

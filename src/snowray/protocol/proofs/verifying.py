@@ -9,6 +9,7 @@ from snowray.finality.stakes import float_above
 from snowray.protocol.chain import merkle
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.digests import header_hash, old_block_hash, seats_digest
+from snowray.protocol.chain.lineage import Lineage
 from snowray.protocol.chain.signing import is_sealed, verify
 from snowray.protocol.chain.terms import terms_problem
 from snowray.protocol.proofs.document import HeaderFields, Pin, Proof, ProofError, Proven, Signeds, Succession
@@ -23,25 +24,26 @@ def check_proof(genesis: Committee, proof: Proof, pin: Pin | None = None) -> Pro
     It is sound while no set that signs in the proof has had enough keys misused to make a seal, which its own
     terms define. With a pin, that is asked only of the sets after the pinned block.
     """
-    chain = genesis.terms.chain
-    if proof.chain != chain.hex():
-        raise ProofError(f"it is for chain {proof.chain[:12]}, and this genesis founds {chain.hex()[:12]}")
-    _check_block(genesis, proof)
+    lineage = Lineage(genesis)
+    _check_chain(lineage, proof)
+    _check_block(lineage, proof)
     _check_inclusion(proof)
-    top = _top(chain, proof)
-    if pin is not None:
-        _check_pin(chain, proof, top, pin)
+    _check_inherited(lineage, proof)
+    top = _top(lineage, proof)
+    # A refounding begins a set, as a change does, and the genesis already pins that block.
+    if pin is not None and pin != _refounding(genesis):
+        _check_pin(lineage, proof, top, pin)
     id, index = (None, None) if proof.id is UNSET or proof.index is UNSET else (proof.id, proof.index)
     proven = Proven(proof.chain, proof.height, proof.hash, id, index)
     if not proof.signatures and not proof.changes:
-        if pin != top:
+        if pin != top and (proof.inherited is UNSET or proof.descendant is not UNSET):
             raise ProofError(f"it has no signatures, so it holds only with block {top.height} pinned")
         return proven
-    committee, ended, trusted = genesis, 0, []
+    committee, ended, trusted = genesis, lineage.inherited, []
     for change in proof.changes:
         if not ended < change.height < proof.height:
             raise ProofError("its changes of the set are not in order, below the height that it proves")
-        share = _check_seal(committee, _hashed(chain, change.height, change.header), change.signatures)
+        share = _check_seal(committee, _hashed(lineage, change.height, change.header), change.signatures)
         if pin is None or pin.height < change.height:
             trusted.append(share)
         committee, ended = _succeed(committee, change), change.height
@@ -55,18 +57,45 @@ def check_proof(genesis: Committee, proof: Proof, pin: Pin | None = None) -> Pro
     )
 
 
-def _hashed(chain: bytes, height: int, fields: HeaderFields) -> Pin:
+def _refounding(genesis: Committee) -> Pin | None:
+    return genesis.ancestor and Pin(genesis.ancestor.height, genesis.ancestor.hash.hex())
+
+
+def _check_chain(lineage: Lineage, proof: Proof) -> None:
+    *earlier, chain = (one.terms.chain.hex() for one in lineage.foundings)
+    if proof.chain in earlier:
+        raise ProofError(
+            f"it is for chain {proof.chain[:12]}, from before a refounding that may have lost its block. "
+            f"Ask a node of chain {chain[:12]} for the proof again"
+        )
+    if proof.chain != chain:
+        raise ProofError(f"it is for chain {proof.chain[:12]}, and this genesis founds {chain[:12]}")
+
+
+def _check_inherited(lineage: Lineage, proof: Proof) -> None:
+    """Only the genesis vouches for an inherited block, so no keys can give a chain another past."""
+    if proof.inherited is UNSET and proof.height > lineage.inherited:
+        return
+    path = proof.inherited
+    if path is UNSET or not lineage.inherits(proof.height, _raw(proof.hash), [*map(_raw, path)]):
+        raise ProofError(f"it does not show that this genesis inherits its block {proof.height}")
+    if proof.signatures or proof.changes:
+        raise ProofError("it has signatures, and no set signs for an inherited block")
+
+
+def _hashed(lineage: Lineage, height: int, fields: HeaderFields) -> Pin:
     parent, proposer, history = map(_raw, (fields.parent, fields.proposer, fields.history))
     root, next_set, witnesses = map(_raw, (fields.root, fields.next_set, fields.witnesses))
     time = None if fields.time is UNSET else fields.time
     header = Header(height, parent, proposer, history, fields.count, root, next_set, witnesses, time)
-    return Pin(height, header_hash(chain, header).hex())
+    return Pin(height, header_hash(lineage.id_at(height), header).hex())
 
 
-def _check_block(genesis: Committee, proof: Proof) -> None:
+def _check_block(lineage: Lineage, proof: Proof) -> None:
+    genesis = lineage.founding_at(proof.height)
     chain, header, old = genesis.terms.chain, proof.header, proof.old_block
     if header is not UNSET and old is UNSET:
-        found = _hashed(chain, proof.height, header).hash
+        found = _hashed(lineage, proof.height, header).hash
     elif old is not UNSET and header is UNSET:
         if not genesis.terms.legacy or proof.changes:
             raise ProofError("only the first set of a chain founded at version 1 has an old_block")
@@ -91,7 +120,7 @@ def _check_inclusion(proof: Proof) -> None:
     raise ProofError("it does not show that the block has this transaction at this index")
 
 
-def _top(chain: bytes, proof: Proof) -> Pin:
+def _top(lineage: Lineage, proof: Proof) -> Pin:
     """The block whose finality makes the proven one final."""
     later = proof.descendant
     if later is UNSET:
@@ -99,12 +128,12 @@ def _top(chain: bytes, proof: Proof) -> Pin:
     root = merkle.root_by_path(_raw(proof.hash), proof.height - 1, later.height - 1, [*map(_raw, later.path)])
     if root != _raw(later.header.history):
         raise ProofError(f"it does not show that block {later.height} descends from block {proof.height}")
-    return _hashed(chain, later.height, later.header)
+    return _hashed(lineage, later.height, later.header)
 
 
-def _check_pin(chain: bytes, proof: Proof, top: Pin, pin: Pin) -> None:
+def _check_pin(lineage: Lineage, proof: Proof, top: Pin, pin: Pin) -> None:
     """A header does not name its own set, so only a pinned change says which set signs later blocks."""
-    changes = [_hashed(chain, one.height, one.header) for one in proof.changes if one.height == pin.height]
+    changes = [_hashed(lineage, one.height, one.header) for one in proof.changes if one.height == pin.height]
     named = [one for one in (Pin(proof.height, proof.hash), top, *changes) if one.height == pin.height]
     if any(one != pin for one in named):
         raise ProofError(f"its block {pin.height} is not the pinned one")
