@@ -1,118 +1,43 @@
 """The validator network beside etcd, on this machine: python benchmarks/network.py [--only PART ...]
 
-Both run as five processes on loopback, sync to the same disk, and get 100-byte values through HTTP and
-JSON from the same client code. etcd tolerates only crashes, and has no TLS here. Needs Linux.
+Both run as processes on loopback, sync to the same disk, and get 100-byte values through HTTP and JSON from
+the same client code. etcd tolerates only crashes, and has no TLS here. So that a change of machine is not
+taken for a change of speed, the last release runs too. Needs Linux, and this repository's history.
 """
 
 import argparse
 import asyncio
 import os
-import random
 import shutil
+import signal
 import statistics
-import sys
 import time
-from collections import Counter
+from functools import partial
 
-import aiohttp
-from network_systems import BATCH, RELEASE, Snowray, etcd, snowray
+from network_loads import STEADY_RATE, flood, from_proposal, heavy_load, light_load, pauses
+from network_systems import BATCH, RELEASE, etcd, snowray
 
 from snowray import wan as simulated
 
-VALUE_BYTES = 100
-BATCHES_IN_FLIGHT = 10
-START_S = 300
-
-
-async def send(session, system, url, count, query=""):
-    """Seconds until these new values are acknowledged."""
-    noise = os.urandom(VALUE_BYTES * count)
-    path, body = system.request([noise[at : at + VALUE_BYTES] for at in range(0, len(noise), VALUE_BYTES)])
-    began = time.perf_counter()
-    async with session.post(url + path + query, data=body) as response:
-        await response.read()
-        response.raise_for_status()
-    return time.perf_counter() - began
-
-
-async def statuses(session, system):
-    return [await (await session.get(url + "/status")).json() for url in system.urls]
-
-
-async def warm_up(session, system):
-    """Until every node has all of its links, and has acknowledged a value."""
-    deadline = time.monotonic() + START_S
-    while time.monotonic() < deadline:
-        try:
-            peers = await statuses(session, system) if isinstance(system, Snowray) else []
-            if all(status["peers"] == len(system.urls) - 1 for status in peers):
-                return [await send(session, system, url, 1) for url in system.urls[:10]]
-        except aiohttp.ClientError:
-            pass
-        await asyncio.sleep(0.2)
-    sys.exit("the network did not start")
-
-
-async def light_load(system, requests):
-    """One at a time, to each node in turn, after a random pause. Milliseconds, and the processor's."""
-    async with aiohttp.ClientSession() as session:
-        await warm_up(session, system)
-        took, used_s = [], system.cpu_s()
-        for i in range(requests):
-            await asyncio.sleep(random.uniform(0.02, 0.12))
-            took.append(1000 * await send(session, system, system.urls[i % len(system.urls)], 1))
-    return took, 1000 * (system.cpu_s() - used_s) / requests
-
-
-async def heavy_load(system, *, seconds=float("inf"), values=float("inf")):
-    """Acknowledged values a second, the median milliseconds for a batch, and processor µs for a value."""
-    async with aiohttp.ClientSession() as session:
-        await warm_up(session, system)
-        began, used_s, took = time.perf_counter(), system.cpu_s(), []
-
-        async def client(url):
-            while time.perf_counter() - began < seconds and BATCH * (len(took) + BATCHES_IN_FLIGHT) <= values:
-                took.append(await send(session, system, url, BATCH))
-
-        await asyncio.gather(*(client(system.urls[i % len(system.urls)]) for i in range(BATCHES_IN_FLIGHT)))
-    count = BATCH * len(took)
-    rate = count / (time.perf_counter() - began)
-    return rate, 1000 * statistics.median(took), 1e6 * (system.cpu_s() - used_s) / count
-
-
-async def flood(system, seconds):
-    """Batches that do not wait, as fast as they are answered. Final values a second, and HTTP's statuses."""
-    answers = Counter()
-    async with aiohttp.ClientSession() as session:
-        await warm_up(session, system)
-
-        async def client(url):
-            while True:
-                try:
-                    await send(session, system, url, BATCH, "?wait=false")
-                    answers["taken"] += 1
-                except aiohttp.ClientResponseError as error:
-                    answers[error.status] += 1
-                    await asyncio.sleep(0.05)
-
-        async def landed():
-            lines = (await (await session.get(system.urls[0] + "/metrics")).text()).splitlines()
-            (line,) = (one for one in lines if one.startswith("snowray_final_transactions_total"))
-            return float(line.split()[1]), time.perf_counter()
-
-        clients = [asyncio.create_task(client(url)) for url in 2 * system.urls]
-        while not answers[429] and not any(task.done() for task in clients):
-            await asyncio.sleep(0.1)
-        before, began = await landed()
-        await asyncio.sleep(seconds)
-        after, ended = await landed()
-        for task in clients:
-            task.cancel()
-    return (after - before) / (ended - began), dict(answers)
+PAUSE_TRIAL_S = 4
 
 
 def say(name, text):
-    print(f"{name:<38}{text}   [load average {os.getloadavg()[0]:.1f}]", flush=True)
+    print(f"{name:<44}{text}   [load average {os.getloadavg()[0]:.1f}]", flush=True)
+
+
+def rivals():
+    """How to start each system, by name. This tree's is first."""
+    found = {"snowray": snowray, RELEASE: partial(snowray, released=True)}
+    if shutil.which("etcd") is None:
+        print("etcd is not installed (apt-get install etcd-server), so it is left out")
+        return found
+    return found | {"etcd": etcd}
+
+
+def say_ratios(what, figures):
+    for name in list(figures)[1:]:
+        say(f"{what}, over {name}'s", f"{figures['snowray'] / figures[name]:.2f} times")
 
 
 def measure_latency(name, system, requests):
@@ -128,34 +53,66 @@ def measure_throughput(name, system, seconds):
     return rate
 
 
-def has_etcd():
-    if shutil.which("etcd") is None:
-        print("etcd is not installed (apt-get install etcd-server), so there is no ratio")
-    return shutil.which("etcd") is not None
-
-
 def latency(options):
-    """Five nodes, and then four of them, beside etcd's five."""
-    with snowray(5) as system:
-        whole = measure_latency("snowray, 5 validators", system, options.requests)
-        used_s = system.cpu_s()
-        time.sleep(4)
-        say("snowray, idle", f"{(system.cpu_s() - used_s) / 4 / 5:.2%} of a core for each validator")
-        system.kill_one()
-        short = measure_latency("snowray, one of 5 down", system, options.requests)
-    if has_etcd():
-        with etcd(5) as system:
-            theirs = measure_latency("etcd, 5 nodes", system, options.requests)
-        say("latency over etcd's", f"{whole / theirs:.1f} times, and {short / theirs:.1f} with one down")
+    """Five nodes, and then four of them. The one that goes down is not etcd's leader."""
+    whole, short = {}, {}
+    for name, start in rivals().items():
+        with start(5) as system:
+            whole[name] = measure_latency(f"{name}, 5 nodes", system, options.requests)
+            used_s = system.cpu_s()
+            time.sleep(2)
+            say(f"{name}, idle", f"{(system.cpu_s() - used_s) / 2 / 5:.2%} of a core for each node")
+            system.kill_one()
+            short[name] = measure_latency(f"{name}, one of 5 down", system, options.requests)
+    say_ratios("latency", whole)
+    say_ratios("latency with one down", short)
 
 
 def throughput(options):
-    with snowray(5) as system:
-        ours = measure_throughput(f"snowray, batches of {BATCH}", system, options.seconds)
-    if has_etcd():
-        with etcd(5) as system:
-            theirs = measure_throughput(f"etcd, batches of {BATCH}", system, options.seconds)
-        say("throughput over etcd's", f"{ours / theirs:.2f} times")
+    rates = {}
+    for name, start in rivals().items():
+        with start(5) as system:
+            rates[name] = measure_throughput(f"{name}, batches of {BATCH}", system, options.seconds)
+    say_ratios("throughput", rates)
+
+
+def twenty(options):
+    medians = {}
+    for name, released in (("snowray", False), (RELEASE, True)):
+        with snowray(20, released=released) as system:
+            medians[name] = measure_latency(f"{name}, 20 validators", system, options.requests // 2)
+    say_ratios("latency at 20", medians)
+
+
+def failover(options):
+    """Four nodes under a steady load, of which the next proposer, or etcd's leader, is killed or frozen.
+
+    The trials take turns to stop the proposer of the height after the last receipt, which is at work on its
+    block, and that of the height after, which has been sent transactions.
+    """
+    print(f"{STEADY_RATE} values a second, for {PAUSE_TRIAL_S} s after each signal")
+    for name, start in rivals().items():
+        with start(4) as system:
+            for verb, number in (("killed", signal.SIGKILL), ("frozen", signal.SIGSTOP)):
+                trials = []
+                for trial in range(1 if name == RELEASE else options.trials):
+                    stop = partial(system.signal, number=number)
+                    trials.append(asyncio.run(pauses(system, stop, PAUSE_TRIAL_S, 1 + trial % 2)))
+                    system.revive()
+                say(f"{name}, the leader of 4 {verb}", describe_pauses(trials))
+            if name == "snowray":
+                say("snowray, one slot", f"{system.committee.terms.slot / 1000:.0f} ms")
+
+
+def describe_pauses(trials):
+    """A pause that came again at each of the stopped node's turns would be the second longest too."""
+    if any(gaps[-1] > PAUSE_TRIAL_S / 2 for gaps in trials):
+        return "it had not gone on when the trial ended"
+    longest, second = zip(*(sorted(gaps, reverse=True)[:2] for gaps in trials), strict=True)
+    each = " ".join(f"{1000 * gap:.0f}" for gap in longest)
+    return (
+        f"longest pause {1000 * max(longest):.0f} ms ({each}), and no other over {1000 * max(second):.0f} ms"
+    )
 
 
 def overload(options):
@@ -187,35 +144,17 @@ def growth(options):
         say(name, f"{seconds:.2f} s, {cpu_s:.2f} s of processor")
 
 
-def twenty(options):
-    with snowray(20) as system:
-        ours = measure_latency("snowray, 20 validators", system, options.requests // 2)
-    with snowray(20, released=True) as system:
-        released = measure_latency(f"commit {RELEASE}, 20 validators", system, options.requests // 2)
-    say("latency over that commit's", f"{ours / released:.2f}")
-
-
-def sampling(options):
-    with snowray(40, "--sampling") as system:
-        measure_latency("snowray, 40 validators, sampling", system, options.requests // 2)
-
-
-async def from_proposal(system, heights):
-    """Each value goes to every node at once. So its proposer has it at once, and each node reports on it."""
-
-    async def receipt_ms(session, url, value, began):
-        async with session.post(url + "/tx", data=value) as response:
-            response.raise_for_status()
-        return 1000 * (time.perf_counter() - began)
-
-    async with aiohttp.ClientSession() as session:
-        await warm_up(session, system)
-        took = []
-        for _ in range(heights):
-            await asyncio.sleep(random.uniform(0.1, 0.2))
-            value, began = os.urandom(VALUE_BYTES), time.perf_counter()
-            took += await asyncio.gather(*(receipt_ms(session, url, value, began) for url in system.urls))
-    return statistics.median(took)
+def hundred(options):
+    """It needs about 9 GB of memory."""
+    began = time.perf_counter()
+    with snowray(100) as system:
+        asyncio.run(light_load(system, 1))
+        say("100 validators, linked and warm after", f"{time.perf_counter() - began:.0f} s")
+        measure_latency("snowray, 100 validators", system, options.requests // 5)
+        measure_throughput(f"the same, batches of {BATCH}", system, options.seconds)
+        system.kill_one()
+        measure_latency("the same, one down", system, options.requests // 10)
+        say("largest resident set", f"{system.resident_mb():.0f} MB")
 
 
 def wan(options):
@@ -223,13 +162,12 @@ def wan(options):
 
     The simulator's `handle` is the processor time that a real validator spent, for each message of a height.
     """
-    for count, sampled in ((5, False), (10, True)):
-        name = f"{count} validators, {'sampling' if sampled else 'censuses'}, 50 ms"
-        with snowray(count, *["--sampling"] * sampled, round_trip_s=0.05) as system:
+    for count in (5, 10):
+        with snowray(count, round_trip_s=0.05) as system:
             _, cpu_ms = asyncio.run(light_load(system, options.requests // 4))
             real = asyncio.run(from_proposal(system, options.requests // 4))
-        say(name, f"median {real:.0f} ms from the proposal")
-        network = {"validators": count, "round_trip": 50, "sampling": sampled, "heights": 20}
+        say(f"{count} validators, 50 ms", f"median {real:.0f} ms from the proposal")
+        network = {"validators": count, "round_trip": 50, "rule": "ray-bft", "heights": 20}
         default = simulated(**network).results[0]
         measured = round(cpu_ms / count / default.messages, 2)
         slowed = simulated(**network, handle=measured).results[0]
@@ -240,12 +178,19 @@ def wan(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (latency, throughput, overload, growth, twenty, sampling, wan)}
+    every = (latency, throughput, twenty, failover, overload, wan, growth, hundred)
+    parts = {part.__name__: part for part in every}
+    usual = list(parts)[:-2]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
+    parser.add_argument(
+        "--only", choices=parts, nargs="+", default=usual, help="the last two run only if named"
+    )
     parser.add_argument("--seconds", type=float, default=10, help="the length of one run at full load")
-    parser.add_argument("--requests", type=int, default=100, help="how many to time, one at a time")
-    parser.add_argument("--transactions", type=int, default=2_000_000, help="the length of the long run")
+    parser.add_argument("--requests", type=int, default=150, help="how many to time, one at a time")
+    parser.add_argument("--trials", type=int, default=4, help="how often to kill a leader, and to freeze one")
+    parser.add_argument(
+        "--transactions", type=int, default=20_000_000, help="the length of the part `growth`"
+    )
     arguments = parser.parse_args()
     for name in arguments.only:
         parts[name](arguments)

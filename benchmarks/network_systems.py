@@ -4,6 +4,7 @@ import asyncio
 import io
 import os
 import random
+import signal
 import socket
 import subprocess
 import sys
@@ -15,9 +16,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import aiohttp
 import msgspec
 
-RELEASE = "2953319"
+from snowray.node.genesis import parse_genesis
+
+RELEASE = "b8f85a0"
 BATCH = 500
 
 
@@ -63,8 +67,24 @@ class System:
         sys.exit("a node did not start again")
 
     def kill_one(self):
-        self.urls.pop()
-        self.processes.pop().kill()
+        node = self._follower()
+        del self.urls[node]
+        self.processes.pop(node).kill()
+
+    def _follower(self):
+        return len(self.urls) - 1
+
+    def signal(self, node, number):
+        self._stopped = node, number
+        self.processes[node].send_signal(number)
+
+    def revive(self):
+        """Undo the last signal."""
+        node, number = self._stopped
+        if number == signal.SIGSTOP:
+            self.processes[node].send_signal(signal.SIGCONT)
+        else:
+            self.restart(node)
 
     def cpu_s(self):
         return sum(map(_cpu_s, self.processes))
@@ -80,6 +100,14 @@ def _cpu_s(process):
 
 
 class Snowray(System):
+    def __init__(self, committee, *arguments):
+        super().__init__(*arguments)
+        self.committee = committee
+
+    async def leader(self, session, receipt, ahead):
+        """The node whose turn is first, so many heights after that of the receipt."""
+        return self.committee.places[self.committee.proposers(receipt["height"] + ahead)[0]]
+
     def request(self, values):
         if len(values) == 1:
             return "/tx", values[0]
@@ -87,6 +115,20 @@ class Snowray(System):
 
 
 class Etcd(System):
+    async def leader(self, session, receipt=None, ahead=None):
+        for node, url in enumerate(self.urls):
+            status = await (await session.post(url + "/v3/maintenance/status", data=b"{}")).json()
+            if status["header"]["member_id"] == status.get("leader"):
+                return node
+        sys.exit("etcd has no leader")
+
+    def _follower(self):
+        async def leader():
+            async with aiohttp.ClientSession() as session:
+                return await self.leader(session)
+
+        return (asyncio.run(leader()) + 1) % len(self.urls)
+
     def request(self, values):
         puts = [{"key": value[:16], "value": value} for value in values]
         if len(puts) == 1:
@@ -111,7 +153,8 @@ def snowray(count, *flags, released=False, round_trip_s=0):
                 config = home / "config.toml"
                 config.write_text(config.read_text().replace(f':{public}"', f':{hidden}"'))
             stack.enter_context(_relays(moves, round_trip_s / 2))
-        yield Snowray(stack, [[*command, "node", home] for home in homes], port, environment)
+        committee = parse_genesis((homes[0] / "genesis.json").read_bytes()).committee
+        yield Snowray(committee, stack, [[*command, "node", home] for home in homes], port, environment)
 
 
 def _unpack_release(directory):
