@@ -6,7 +6,7 @@ They ask again only when the node that they asked has stopped, since its pool is
 from snowray.protocol.host import Submit, SubmitChange
 from snowray.protocol.wire.messages import Change, Signature
 from tests.protocol.faults import oracle
-from tests.protocol.faults.observer import fail
+from tests.protocol.faults.oracle import fail
 
 
 class Clients:
@@ -23,8 +23,19 @@ class Clients:
 
     def submit_something(self):
         rng = self._world.rng
+        if self._world.plan.differing and rng.random() < 0.3:
+            self._submit_contested(oracle.CONTESTED + rng.randbytes(8))
+            return
         again = self.submitted and rng.random() < 0.15
         self.submit(rng.choice(list(self.submitted.values())) if again else rng.randbytes(8))
+
+    def _submit_contested(self, transaction):
+        """It need not land, but it must keep no other transaction out."""
+        id, lenient = (
+            oracle.transaction_id(transaction),
+            [one for one in self._world.running() if not one.strict],
+        )
+        self._ask(id, lenient, Submit({id: transaction}))
 
     def change_the_set(self):
         """Ask for the next change of the plan, if there is one, at a node that knows the set in force."""
@@ -32,11 +43,11 @@ class Clients:
         number = world.set_in_force
         if number + 1 == len(world.plan.sets) or self._is_pending(number):
             return
-        members = world.plan.members(number + 1)
-        text = oracle.change_text(chain.id, number, members)
+        members, terms = world.plan.members(number + 1), world.plan.stated(number + 1)
+        text = oracle.change_text(chain.id, number, members, terms)
         approvals = tuple(Signature(key, oracle.sign(key, text)) for key in world.plan.sets[number])
         informed = [node for node in world.running() if node.machine.committee.number == number]
-        self._ask(number, informed, SubmitChange(Change(chain.id, number, members, approvals)))
+        self._ask(number, informed, SubmitChange(Change(chain.id, number, members, approvals, terms)))
 
     def ask_again(self):
         for id, transaction in self.submitted.items():
@@ -54,4 +65,4 @@ class Clients:
         if nodes:
             node = self._world.rng.choice(nodes)
             self._asked[request] = (node, node.machine)
-            node.give([event])
+            node.submit(event)

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from snowray.protocol.agreement.ray_async.messages import Query, Reply
 from snowray.protocol.host import Received
-from snowray.protocol.wire.codec import decode
-from snowray.protocol.wire.messages import Blocks, Proposal, encode
+from snowray.protocol.wire.codec import Lane, decode, lane
+from snowray.protocol.wire.messages import Seal, encode
 from tests.protocol.faults.plan import MS, SLOT
 
 
@@ -20,7 +19,7 @@ class Weather:
     down: set = field(default_factory=set)
     """Links that both ends know to be lost."""
     held: set = field(default_factory=set)
-    held_kinds: tuple = (Query, Reply)
+    held_kinds: tuple = ()
     no_blocks: set = field(default_factory=set)
 
 
@@ -33,7 +32,7 @@ class Network:
         self._world = world
         self._totals = world.observer.totals
         self._held = []
-        self._latency = world.rng.choice([2 * MS, 4 * MS])
+        self.latency = world.rng.choice([2 * MS, 4 * MS])
         self._grain = world.rng.choice([MS // 2, 2 * MS, 4 * MS, 4 * MS])
         """Messages that reach a node within this of each other are given to it together."""
 
@@ -55,7 +54,7 @@ class Network:
             self._totals["messages cut off"] += 1
         elif weather.loss and chance() < weather.loss:
             self._totals["messages lost"] += 1
-        elif node.key in weather.no_blocks and kind in (Proposal, Blocks):
+        elif node.key in weather.no_blocks and kind is not Seal and lane(event.message) is Lane.BLOCKS:
             self._totals["blocks withheld"] += 1
         elif pair in weather.held and kind in weather.held_kinds:
             self._held.append((node, event))
@@ -66,7 +65,7 @@ class Network:
                 self.post(node, event, int(SLOT * chance() ** 2))
 
     def post(self, node, event, delay):
-        at = self._world.now + self._latency + delay
+        at = self._world.now + self.latency + delay
         at += -at % self._grain
         if at in node.inbox:
             node.inbox[at].append(event)
@@ -83,6 +82,11 @@ class Network:
                 self.post(node, event, int(30 * MS * rng.random()))
             else:
                 self._held.append((node, event))
+
+    def lose_all_from(self, senders):
+        for node in self._world.nodes.values():
+            for events in node.inbox.values():
+                events[:] = [event for event in events if event.peer not in senders]
 
     def _dials(self, node, key):
         machine = node.machine

@@ -1,75 +1,71 @@
-"""Judges what honest validators write, send and acknowledge. `stances.py` judges how they vote.
+"""Judges honest validators from outside: by what they were given, and what they store, send and acknowledge.
 
-A fork takes a rare schedule, so each step of the proof is checked too: a bug breaks those much sooner.
+A fork takes a rare schedule, so each step of the proof is checked too: a bug breaks those much sooner. What
+holds under any rule is checked here. Each height also has a judge for its rule, which is told, in order:
+
+    said         each of the rule's messages in an output, while the disk is still as it was before
+    stored       the output's record for that height
+    finalized    the output's final block
+    sent         each message again as it leaves, when the disk must bear it out
 """
 
 from collections import Counter
 from itertools import count
 
-from snowray.protocol.agreement.ray_async.messages import Advice, Reply
 from snowray.protocol.wire import messages
 from tests.protocol.faults import oracle
-from tests.protocol.faults.oracle import Chain, ViolationError, require
-from tests.protocol.faults.stances import FINAL, ErredError, Height, Witness
+from tests.protocol.faults.oracle import Chain, ExcusedError, ViolationError, fail, require
+from tests.protocol.faults.ray_async.judge import AsyncJudge
+from tests.protocol.faults.ray_bft.judge import BftJudge
 
-
-def fail(node, problem):
-    raise ViolationError(f"validator {node.key[0]} {problem}")
+_JUDGES = {"ray-async": AsyncJudge, "ray-bft": BftJudge}
+_JUDGE_OF = {kind: judge for judge in _JUDGES.values() for kind in judge.MESSAGES}
 
 
 class Observer:
     def __init__(self, plan):
-        self.chain = Chain(plan.terms.chain, plan.seats(0, plan.members(0)), plan.seats)
-        self.sampling = plan.terms.sampling
+        self.chain = Chain(plan.chain, plan.seats(0, plan.members(0)), plan.seats)
         self.weak = plan.weak_threshold is not None
+        self.early_level = plan.early_level
+        self.liars = frozenset(plan.liars)
         self.moment = count(1).__next__
         """Orders what happens, since much of it shares a microsecond."""
-        self.heights = {}
-        self.holds = {}
+        self.judges = {}
         self.totals = Counter()
         self.acknowledged = {}
-        self._liars = frozenset(plan.liars)
         self._verdicts = {}
-        self._proposals = {}
         self._last_voted = {}
         self._forgotten = {}
         """The last height at which each validator voted on a disk that is gone."""
+        self._save = None
 
-    def began(self, node, number):
-        if number > len(self.chain) + 1:
-            fail(node, f"took a block as final at height {number - 1}, where nobody had finalized one")
-        if number not in self.heights:
-            self.heights[number] = Height(self.chain.seats(number), self._liars)
-        if number - 1 in node.witnesses:
-            node.witnesses[number - 1].close()
-        witness = node.witnesses[number] = Witness(self, node, number, self.heights[number])
-        return witness
+    def judge(self, number):
+        if number not in self.judges:
+            self.judges[number] = _JUDGES[self.chain.seats(number).terms.rule](self, number)
+        return self.judges[number]
 
-    def first_answer(self, node, number):
+    def took_part(self, node, number, *, bound=True):
+        """It has answered or stored something at this height, and may be `bound` by that."""
         if node.key not in self.chain.seats(number).stakes:
             fail(node, f"voted at height {number}, where it is no member")
+        if node.disk.recovering():
+            if not (self._save and self._save.recovered):
+                fail(node, "voted while recovering")
+            self._check_recovery(node, number - 1)
         if number <= self._forgotten.get(node.key, 0):
             fail(node, f"voted again at height {number}, where it has forgotten what it said")
-        if node.disk.recovering():
-            self._check_recovery(node, number - 1)
-        self._last_voted[node.key] = number
+        if bound:
+            self._last_voted[node.key] = number
 
     def stalled(self, nodes, problem):
-        """The one excuse is a weak hold test that has erred, and left two groups that block each other."""
-        number = len(self.chain) + 1
-        seats, held = self.chain.seats(number), Counter()
-        for node in nodes:
-            if block := node.stored_hold(number):
-                held[block] += seats.stakes[node.key]
-        groups = sum(4 * stake > seats.total for stake in held.values())
-        if self.weak and groups > 1 and self.heights[number].hold_erred:
-            raise ErredError("hold test")
+        if excuse := self.judge(len(self.chain) + 1).excuse(nodes):
+            raise ExcusedError(excuse)
         raise ViolationError(f"no progress in {problem}")
 
     def lost_disk(self, node):
         self._forgotten[node.key] = self._last_voted.get(node.key, 0)
 
-    def _verdict(self, block):
+    def verdict(self, block):
         """Its hash, and what is wrong with it or None."""
         if id(block) not in self._verdicts:
             hash = oracle.block_hash(self.chain.id, block)
@@ -86,88 +82,105 @@ class Observer:
         problem = "it does not have"
         for block in node.has.get(hash, ()):
             if block.height == number and not block.pruned_ids:
-                if self._verdict(block) == (hash, None):
+                if self.verdict(block) == (hash, None):
                     return block
-                problem = self._verdict(block)[1]
+                problem = self.verdict(block)[1]
         return fail(node, f"{deed} a block that {problem}")
 
-    def decided(self, node, number, hash):
-        if number > len(self.chain):
-            self.chain.append(self.check_has(node, number, hash, "finalized"), hash)
-        require(self.chain.hashes[number - 1] == hash, f"a fork at height {number}")
+    def decided(self, block, hash):
+        if block.height > len(self.chain):
+            self.chain.append(block, hash)
+        require(self.chain.hashes[block.height - 1] == hash, f"a fork at height {block.height}")
 
-    def saving(self, node, save):
-        """Called before the disk changes."""
-        tip = node.disk.tip()[0]
-        for final in save.final:
-            tip += 1
-            self._check_final(node, tip, final.hashed.block)
-        if save.undecided is not None and save.undecided.height > tip:
-            self._check_undecided(node, save.undecided)
-        elif save.undecided is not None and node.stored_hold(tip + 1):
-            fail(node, "wrote over the record of its hold")
+    def given(self, node, peer, message):
+        """Keep what may later serve as its evidence."""
+        if judge := _JUDGE_OF.get(type(message)):
+            node.given[message.height].append((peer, message))
+            judge.given(node, peer, message)
+            if block := judge.final_in(message):
+                node.reports[message.height, block].append(peer)
+            return
+        match message:
+            case messages.Finals(first, hashes):
+                for place in enumerate(hashes, first):
+                    node.reports[place].append(peer)
+            case messages.Blocks(_, anchor) if anchor is not None:
+                node.seals.append(anchor.seal)
+            case messages.HeightAnswer(token, height) if token in node.height_answers:
+                node.height_answers[token].append((peer, height))
+
+    def stepped(self, node, output):
+        """One output may pass through several heights. The disk is still as it was before."""
+        save = self._save = output.save
+        first = len(node.disk.final) + 1
+        tip = first - 1 + (len(save.final) if save else 0)
+        undecided = save and save.undecided
+        for number in range(first, tip + 2):
+            judge = self.judge(number)
+            for _, message in output.send:
+                if (
+                    type(message) in judge.MESSAGES
+                    and message.height == number
+                    and not judge.final_in(message)
+                ):
+                    judge.said(node, message)
+            if undecided and undecided.height == number:
+                judge.stored(node, undecided)
+            if number <= tip:
+                overwritten = bool(undecided) and undecided.height > number
+                self._check_final(node, judge, save.final[number - first].hashed.block, overwritten)
+        if save is None:
+            return
+        if undecided and undecided.height < first and node.stored(first):
+            fail(node, "wrote over the record of its promises")
         for seal in save.seals:
-            if seal.height > tip or not self._proves(seal):
+            if seal.height > tip or not self._is_signed(seal, as_proof=True):
                 fail(node, "kept a seal that proves nothing")
         if save.recovered:
             self._check_recovery(node, tip)
             self.totals["recoveries"] += 1
+            node.forgetful_at = tip + 1
 
-    def _check_final(self, node, number, block):
-        hash, problem = self._verdict(block)
+    def _check_final(self, node, judge, block, overwritten):
+        number, seats = judge.number, judge.seats
+        hash, problem = self.verdict(block)
         if problem is not None:
             fail(node, f"finalized a block that {problem}")
-        require(self.chain.hashes[number - 1 : number] == [hash], f"a fork at height {number}")
-        seats = self.chain.seats(number)
-        if node.witnesses[number].stance is FINAL:
-            return
-        if seats.above(seats.faulty, node.reports.get((number, hash), ())):
+        if judge.has_decided(node, hash):
+            pass
+        elif seats.above(seats.faulty, node.reports.get((number, hash), ())):
             self.totals["caught up by reports"] += 1
-        elif any(seal.height >= number and self._proves(seal) for seal in node.seals):
+        elif any(seal.height >= number and self._is_signed(seal) for seal in node.seals):
             self.totals["caught up by anchors"] += 1
-        else:
-            fail(node, f"caught up at height {number} on the word of no more than max-faulty")
+        elif not (overwritten and judge.has_decided_unseen(node, hash)):
+            fail(node, f"finalized without the evidence, on the word of no more than max-faulty, at {number}")
         self.totals["blocks taken pruned"] += bool(block.pruned_ids)
+        judge.finalized(node, hash)
+        self.decided(block, hash)
 
-    def _is_decided(self, height, hash):
-        return self.chain.hashes[height - 1 : height] == [hash]
-
-    def _proves(self, seal):
-        return self._is_decided(seal.height, seal.block) and oracle.seal_proves(
-            self.chain.id, self.chain.seats(seal.height), seal
-        )
-
-    def _check_undecided(self, node, undecided):
-        witness, stored = node.witnesses[undecided.height], node.stored_hold(undecided.height)
-        hold = undecided.hold and undecided.hold.hash
-        if hold != stored:
-            if hold is None:
-                witness.check_let_go()
-            elif stored is not None or self._verdict(undecided.hold.block) != (witness.block, None):
-                witness.fail("recorded a hold on a block that it may not hold")
-            else:
-                witness.check_hold()
-
-    def saved(self, node, save):
-        if save.undecided is not None and (proposal := save.undecided.proposal):
-            signed = self._proposals.setdefault((node.key, save.undecided.height), proposal.hash)
-            if signed != proposal.hash:
-                fail(node, "signed twin blocks")
+    def _is_signed(self, seal, *, as_proof=False):
+        if self.chain.hashes[seal.height - 1 : seal.height] != [seal.block]:
+            return False
+        seats = self.chain.seats(seal.height)
+        return oracle.is_signed_by(seats.proof if as_proof else seats.faulty, self.chain.id, seats, seal)
 
     def _check_recovery(self, node, tip):
         """Some height M + 2 must be final, with no change of the set since M."""
         for target in range(node.first_tip + 2, tip + 1):
             seats = self.chain.seats(target + 1)
             for answers in node.height_answers.values():
-                stake = seats.stake(peer for peer, height in answers if height + 2 <= target)
-                if 2 * stake >= seats.total and self.chain.seats(target - 1) is seats:
+                peers = [peer for peer, height in answers if height + 2 <= target]
+                if seats.recovers(peers) and self.chain.seats(target - 1) is seats:
                     return
         fail(node, "ended its recovery too soon")
 
     def sent(self, node, message):
         """Nothing may be said before it is synced, and all that is said must be true."""
-        if type(message) is Reply:
-            self._check_reply(node, message)
+        if judge := _JUDGE_OF.get(type(message)):
+            if block := judge.final_in(message):
+                self._check_report(node, message.height, (block,))
+            elif message.height > len(node.disk.final):
+                self._check_sent(node, message.height, message)
             return
         tip = len(node.disk.final)
         match message:
@@ -178,12 +191,8 @@ class Observer:
             case messages.Seal(_, height, block, signatures):
                 if any(signature.key == node.key for signature in signatures):
                     self._check_report(node, height, (block,))
-            case Advice(height, _, block):
-                self.check_has(node, height, block, "advised")
-                self.totals["advice"] += 1
             case messages.Proposal(block) if block.proposer == node.key and block.height > tip:
-                if self._proposals.get((node.key, block.height)) != self._verdict(block)[0]:
-                    fail(node, "proposed a block before it was synced")
+                self._check_sent(node, block.height, message)
             case messages.HeightQuestion(token):
                 node.height_answers.setdefault(token, [])
             case messages.HeightAnswer(_, height):
@@ -196,16 +205,10 @@ class Observer:
         if node.disk.hashes(height, len(hashes)) != list(hashes):
             fail(node, "called a block final before it was synced")
 
-    def _check_reply(self, node, reply):
-        if reply.stance is FINAL:
-            self._check_report(node, reply.height, (reply.block,))
-            return
-        witness = node.witnesses.get(reply.height)
-        ended = witness.answers.get((reply.stance, reply.block, reply.hold), 0) if witness else 0
-        if ended is not None and ended < node.step_began:
-            fail(node, "gave an answer that it does not have")
-        if reply.hold is not None and reply.age > node.now() - self.holds[reply.hold].clock:
-            fail(node, "gave an age from before its hold was synced")
+    def _check_sent(self, node, number, message):
+        if number > len(node.disk.final) + 1:
+            fail(node, "spoke at a height before it was synced")
+        self.judge(number).sent(node, message)
 
     def applied(self, node, save):
         for final in save.final:

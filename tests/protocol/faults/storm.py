@@ -3,6 +3,7 @@
 from itertools import product
 
 from snowray.protocol.agreement.ray_async.messages import Query, Reply
+from snowray.protocol.agreement.ray_bft.messages import Answer, Ask, Lead, Report
 from snowray.protocol.wire.messages import Blocks, Finals, HeightAnswer, Proposal
 from tests.protocol.faults.liars import TACTICS
 from tests.protocol.faults.network import Weather
@@ -10,7 +11,9 @@ from tests.protocol.faults.node import Disk
 from tests.protocol.faults.plan import MS, SLOT
 
 _PHASES = (20 * MS, 50 * MS, 100 * MS, 200 * MS, SLOT, 3 * SLOT // 2)
-_HELD_KINDS = ((Reply,), (Query,), (Query, Reply), (Query, Reply, Proposal, Blocks, Finals, HeightAnswer))
+_QUESTIONS, _ANSWERS = (Query, Ask, Report, Lead), (Reply, Answer)
+_VOTING = (*_QUESTIONS, *_ANSWERS)
+_HELD_KINDS = (_ANSWERS, _QUESTIONS, _VOTING, (*_VOTING, Proposal, Blocks, Finals, HeightAnswer))
 
 
 class Storm:
@@ -41,7 +44,7 @@ class Storm:
             world.start_newcomers(0.7)
             world.clients.change_the_set()
         world.relink()
-        for _ in range(rng.choice([0, 1, 1, 1, 2])):
+        for _ in range(rng.choice(plan.submissions)):
             world.after(rng.randrange(length // 2), world.clients.submit_something)
         for node in world.running():
             if world.liars.active and rng.random() < 0.2:
@@ -123,28 +126,3 @@ class Storm:
         restored = node.backup is not None and self._rng.random() < 0.6
         node.disk = node.backup.backup() if restored else Disk(node.disk.chain, recovering=True)
         self._totals["restored backups" if restored else "lost disks"] += 1
-
-
-def turn_leaners(world, height, held):
-    """Someone has begun to hold. Turn the leaners to another block, as if a poll had led them there."""
-    rivals = world.liars.rivals(height, held)
-    blocks = [block for node in world.running() for hash in rivals[:1] for block in node.has.get(hash, ())]
-    block = next(filter(None, [*map(world.liars.block, rivals[:1]), *blocks]), None)
-    for node in world.running() if block is not None else ():
-        if node.machine is None:
-            continue
-        decision = node.machine._agreement._decision
-        if decision.height == height and decision.slate.voting and decision.ballot.may_turn:
-            decision.slate.supply.offer(node.machine._context.crypto.hash_block(node.disk.chain, block))
-            if rivals[0] in decision.slate.candidates.accepted:
-                decision.lean(rivals[0])
-            node.set_clock()
-
-
-def draw_polls(node, count):
-    """At a time that the pacer did not choose."""
-    if node.machine is not None and node.ballot.block is not None:
-        decision, now = node.machine._agreement._decision, node.now()
-        for _ in range(count if node.ballot.may_sample else 1):
-            decision._ask_self(now, decision.pacer.draw(now, finalizing=False))
-        node.set_clock()

@@ -1,40 +1,56 @@
-"""Each mistake, put in on purpose, fails the fault runs for the reason that it should."""
+"""Each mistake, put in on purpose, fails the fault runs for the reason that it should.
 
-import re
+`python -m tests.protocol.faults.test_mistakes` finds the seeds again, after a change has moved them.
+"""
+
+import json
+from pathlib import Path
 
 import pytest
 
+import tests.protocol.faults.ray_bft.mistakes  # noqa: F401
 from tests.protocol.faults.mistakes import MISTAKES
-from tests.protocol.faults.world import play
+from tests.protocol.faults.oracle import ExcusedError
+from tests.protocol.faults.ray_bft import scripts
+from tests.protocol.faults.ray_bft.judge import KNOWN_LIMIT
 
-SEEDS = 1000
-# These only save time. If a change moves them, the other seeds are searched.
-LIKELY_SEEDS = {
-    "trust_an_age_as_if_clocks_ran_alike": 91,
-    "keep_the_number_when_holding_again": 11,
-    "keep_the_age_when_holding_again": 11,
-    "keep_the_number_across_a_restart": 21,
-    "keep_the_age_across_a_restart": 21,
-    "forget_a_hold_on_restart": 21,
-    "let_a_doubter_follow_the_guide": 11,
-    "take_a_reply_from_before_a_restart": 45,
-    "leave_a_bad_sample_out_of_a_run": 170,
-    "hold_again_on_polls_from_before_the_doubt": 11,
-    "advise_a_block_that_it_lacks": 33,
-    "answer_the_question_of_height_while_recovering": 16,
-    "answer_its_own_question_of_height": 85,
-    "recover_without_asking_a_new_set": 60,
-    "weigh_votes_by_the_set_before": 37,
-    "weigh_reports_by_the_genesis": 277,
-}
+SEEDS_FILE = Path(__file__).with_name("seeds.json")
+LIKELY_SEEDS = json.loads(SEEDS_FILE.read_text())
+SCRIPTED = {name: one for name, one in MISTAKES.items() if one.script}
+SEARCHED = {name: one for name, one in MISTAKES.items() if not one.script}
 
 
-@pytest.mark.parametrize("name", MISTAKES)
-def test_the_mistake_is_caught(name, monkeypatch):
-    put_in, report = MISTAKES[name]
-    with monkeypatch.context() as patch:
-        put_in(patch)
-        seeds = (LIKELY_SEEDS.get(name, 0), *range(SEEDS))
-        caught = next((seed for seed in seeds if re.search(report, play(seed).failure or "")), None)
+@pytest.mark.parametrize("name", SEARCHED)
+def test_a_random_run_catches_the_mistake(name):
+    caught = MISTAKES[name].catching_seed(LIKELY_SEEDS.get(name, 0))
     assert caught is not None
-    assert play(caught).failure is None
+    assert MISTAKES[name].failure(caught) is None
+
+
+@pytest.mark.parametrize("name", SCRIPTED)
+def test_a_script_catches_the_mistake(name, monkeypatch):
+    mistake = MISTAKES[name]
+    mistake.script()
+    mistake.put_in(monkeypatch)
+    with pytest.raises(AssertionError, match=mistake.report):
+        mistake.script()
+
+
+def test_a_height_waits_if_those_who_prevoted_a_precommitted_block_in_view_0_restart_and_refuse_it():
+    stage = scripts.a_precommit_on_a_block_that_c_refuses()
+    block = stage["A"].stored_hold(1)
+    stage["B"].strict = True
+    stage.restart_all("B")
+    with pytest.raises(ExcusedError, match=KNOWN_LIMIT):
+        stage.heal_and_demand_progress()
+    stage["B"].strict = False
+    stage.heal_and_demand_progress()
+    assert stage["C"].disk.hashes(1, 1) == [block]
+
+
+if __name__ == "__main__":
+    for name, mistake in SEARCHED.items():
+        if (seed := mistake.catching_seed(LIKELY_SEEDS.get(name, 0))) is not None:
+            LIKELY_SEEDS[name] = seed
+            SEEDS_FILE.write_text(json.dumps(LIKELY_SEEDS, indent=2) + "\n")
+        print(name, seed, flush=True)

@@ -6,31 +6,29 @@ Time is in true microseconds, which no node can read.
 import heapq
 import random
 from collections import Counter
-from itertools import count
+from itertools import count, pairwise
 from typing import NamedTuple
 
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.host import WantAnchor
 from tests.protocol.faults.clients import Clients
 from tests.protocol.faults.liars import HELPFUL, TACTICS, Liars
-from tests.protocol.faults.network import Network
+from tests.protocol.faults.network import Network, Weather
 from tests.protocol.faults.node import CrashError, Node
 from tests.protocol.faults.observer import Observer
-from tests.protocol.faults.oracle import ViolationError
-from tests.protocol.faults.plan import MS, SLOT, Plan
+from tests.protocol.faults.oracle import ExcusedError, ViolationError
+from tests.protocol.faults.plan import MS, SLOT, draw_plan
+from tests.protocol.faults.ray_bft.whims import Whims
 from tests.protocol.faults.seams import seams
-from tests.protocol.faults.stances import ErredError
-from tests.protocol.faults.storm import Storm, draw_polls, turn_leaners
+from tests.protocol.faults.storm import Storm
 
-CALM_SLOTS = 100
-"""A run that has not finished this long after its storm has stalled."""
 _GLANCE = SLOT // 8
 
 
 class World:
-    def __init__(self, seed):
-        self.rng = random.Random(seed)
-        self.plan = plan = Plan(seed, self.rng)
+    def __init__(self, plan, rng):
+        self.rng = rng
+        self.plan = plan
         self.observer = Observer(plan)
         self.now = 0
         self.hashed = {}
@@ -41,6 +39,7 @@ class World:
         self.network = Network(self)
         self.liars = Liars(self)
         self.clients = Clients(self)
+        self.whims = Whims(self) if plan.whims and plan.rule == "ray-bft" else None
         self._storms = Storm(self)
         self._events = []
         self._order = count().__next__
@@ -49,21 +48,29 @@ class World:
         """Returns the totals of what happened, or raises `ViolationError`."""
         observer = self.observer
         with seams(self):
-            self.genesis = Committee(self.plan.terms, 0, self.plan.members(0))
+            self.genesis = Committee(self.plan.terms[0], 0, self.plan.members(0))
             try:
                 self._storm()
                 ending = self._calm()
-            except ErredError as error:
-                ending = f"ended by an error of a weak {error}"
+            except ExcusedError as error:
+                ending = f"ended by {error}"
+        terms = self.plan.terms[: self.set_in_force + 1]
+        observer.totals.update(
+            f"changes to {new.rule}" for old, new in pairwise(terms) if old.rule != new.rule
+        )
         observer.totals.update(
             {
                 f"runs {ending}": 1,
                 f"runs with {self.plan.polls}": 1,
                 "runs with unequal clock rates": int(len({node.rate for node in self.nodes.values()}) > 1),
                 "heights": len(observer.chain),
-                "heights with rival blocks": sum(len(one.named) > 1 for one in observer.heights.values()),
+                "heights with rival blocks": sum(len(one.named) > 1 for one in observer.judges.values()),
                 "transactions acknowledged": len(observer.acknowledged),
                 "set changes": self.set_in_force,
+                "changes of terms": sum(old != new for old, new in pairwise(terms)),
+                "runs with applications that differ": int(
+                    len({one.strict for one in self.nodes.values()}) > 1
+                ),
                 "whole sets replaced": self.plan.changes[: self.set_in_force].count("new set"),
             }
         )
@@ -75,7 +82,7 @@ class World:
     def after(self, delay, action, *arguments):
         self.at(self.now + delay, action, *arguments)
 
-    def _pass(self, time):
+    def wait(self, time):
         """A sync stops the whole world for its length, which makes other events late."""
         events, end = self._events, self.now + time
         while events and events[0][0] < end:
@@ -146,43 +153,30 @@ class World:
         else:
             self._retire(node)
 
-    def began(self, node, height):
+    def began(self, node):
         """A node has come to a new height."""
         if self.liars.active and self.rng.random() < (0.4 if self.network.weather else 0.1):
             self.after(0, self.liars.propose, node)
 
-    def leant(self, node):
-        """A node has begun to name a block. Only a burst of tiny samples can make it hold by a run."""
-        if self.plan.polls == "tiny samples" and self.network.weather is not None and node.ballot.height == 1:
-            self.after(self.rng.randrange(40 * MS), draw_polls, node, self.plan.burst * 2 // 3)
+    def restart(self, node):
+        node.stop()
+        self.start(node)
 
-    def held(self, node):
-        """A node has begun to hold."""
-        if self.plan.whims and self.network.weather is not None:
-            rng = self.rng
-            if rng.random() < 0.5:
-                self.after(0, turn_leaners, self, node.ballot.height, node.ballot.block)
-            if rng.random() < 0.5:
-                self.after(rng.randrange(40 * MS), draw_polls, node, rng.randint(1, self.plan.burst))
-            if "crashes" in self.plan.faults and rng.random() < 0.05:
-                self.after(rng.randrange(60 * MS), self.crash, node)
-
-    def doubted(self, node):
-        if self.plan.whims and self.network.weather is not None:
-            self.after(0, draw_polls, node, self.rng.randint(1, self.plan.burst))
-
-    def _storm(self):
+    def found(self):
         founders = self.plan.sets[0]
         for key in founders:
             if key in self.nodes:
                 self.nodes[key].start([peer for peer in founders if peer != key])
+
+    def _storm(self):
+        self.found()
         self.start_newcomers(0.3)
         self.after(10 * MS, self.clients.submit_something)
         for phase in range(self.plan.phases):
             length = self._storms.phase()
             for node in self.running() if not phase else ():
-                self.began(node, 1)
-            self._pass(length)
+                self.began(node)
+            self.wait(length)
 
     def _calm(self):
         """Links are timely and clocks agree. The liars go on, unless the chain cannot bear them too."""
@@ -190,15 +184,18 @@ class World:
         self._heal()
         if not plan.bearable(self.recovering(), self.set_needed):
             self.liars.tactic = HELPFUL
-            self._pass(3 * SLOT)
+            self.wait(3 * SLOT)
             return "that lost too many disks to demand progress"
         absent = self._keep_one_down()
-        self.clients.submit(b"after the storm")
+        if plan.thorough or not self._unfinished():
+            self.clients.submit(b"after the storm")
         self._settle(absent)
-        self.calm_slots = (self.now - began) / SLOT
+        self.calm_slots = (self.now - began) / plan.slot
+        if plan.idles:
+            self._idle(absent)
         if plan.aftershock:
             self._storms.aftershock(absent)
-            self._pass(SLOT + MS)
+            self.wait(plan.slot + MS)
             self._settle(absent)
             self.clients.submit(b"after the storm")
             self.clients.submit(b"after the aftershock")
@@ -206,25 +203,50 @@ class World:
         for node in self.running():
             self.observer.check_kept(node, self.clients.submitted)
         staying = [node for node in self.running() if node.key in (*plan.sets[-1], *plan.followers)]
-        self._prove_every_height(rng.choice(staying))
+        if plan.thorough:
+            self._prove_every_height(rng.choice(staying))
         return "finished"
+
+    def _idle(self, absent):
+        """Some restart while there is no work. What they say as they come back may be lost."""
+        self.wait(self.rng.choice([_GLANCE, self.plan.slot]))
+        self.network.weather = Weather(loss=self.rng.choice([0, 1]))
+        for node in self.rng.choice([self.running(), self.some()]):
+            self.restart(node)
+            self.observer.totals["restarts on an idle chain"] += 1
+        self.network.weather = None
+        self.clients.submit(b"after the rest")
+        self._settle(absent)
 
     def _settle(self, absent):
         """Go on until every node has all the work final."""
-        plan, deadline = self.plan, self.now + CALM_SLOTS * SLOT
+        plan, deadline = self.plan, self.now + self.plan.calm_slots * self.plan.slot
         tactic, offline = self.rng.choice(TACTICS), self.rng.random() < 0.5
+        if self.rng.random() < plan.silence:
+            tactic, offline = "silent", False
+        if tactic == "silent" and not offline and plan.is_at_the_limit([*plan.liars, *absent]):
+            self.observer.totals["calms with silent liars at the limit"] += 1
         while problem := self._unfinished():
             if self.now > deadline:
-                calm = f"{CALM_SLOTS} calm slots against {self.liars.tactic} liars"
+                calm = f"{plan.calm_slots} calm slots against {self.liars.tactic} liars"
                 self.observer.stalled(self.running(), f"{calm}: {problem}")
             bearable = plan.bearable([*plan.liars, *self.recovering(), *absent], self.set_needed)
             self.liars.tactic = tactic if bearable else HELPFUL
+            if not bearable and self.liars.must_repent:
+                self._forget_lies()
             away = set(plan.liars) if offline and self.liars.tactic == "silent" else set()
             if away != self.network.offline:
                 self.network.offline = away
                 self.relink()
             self._tend()
-            self._pass(_GLANCE)
+            self.wait(_GLANCE)
+
+    def _forget_lies(self):
+        """Progress is promised here only if the liars are honest from now on, and have always seemed so."""
+        self.liars.must_repent = False
+        self.network.lose_all_from(self.plan.liars)
+        for node in self.running():
+            self.restart(node)
 
     def _heal(self):
         self.network.weather, self.crash_chance = None, 0
@@ -241,7 +263,8 @@ class World:
     def _keep_one_down(self):
         """Sometimes one more honest validator stops for good, if the chain can bear that. Returns who."""
         node = self.rng.choice(self.running())
-        if self.rng.random() < 0.6 or not self.plan.bearable([node.key, *self.recovering()], self.set_needed):
+        away = [node.key, *self.recovering()]
+        if not (self.plan.loses_one and self.plan.bearable(away, self.set_needed)):
             return []
         self._retire(node)
         self.observer.totals["validators down for good"] += 1
@@ -279,16 +302,17 @@ class World:
         return None
 
     def _prove_every_height(self, node):
-        deadline = self.now + CALM_SLOTS * SLOT
+        deadline = self.now + self.plan.calm_slots * self.plan.slot
         for height in range(1, len(node.disk.final) + 1):
             while (anchor := node.machine.anchor(height)) is None:
                 if self.now > deadline:
                     raise ViolationError(f"validator {node.key[0]} cannot prove height {height}")
                 node.give([WantAnchor(height)])
-                self._pass(_GLANCE // 2)
+                self.wait(_GLANCE // 2)
             self.observer.check_anchor(node, height, anchor)
         for one in self.running():
-            one.ballot.witness.close()
+            if one.probe is not None:
+                one.probe.close()
 
 
 class Result(NamedTuple):
@@ -297,9 +321,15 @@ class Result(NamedTuple):
     failure: str | None
 
 
-def play(seed):
+def world_of(seed, rule, *, inside=True):
+    """Without `inside`, `ray-async` has no witness, and so its samples go unchecked."""
+    rng = random.Random(seed)
+    return World(draw_plan(seed, rule, rng, inside=inside), rng)
+
+
+def play(seed, rule, *, inside=True):
     """An exception from the machine is a failure too."""
-    world = World(seed)
+    world = world_of(seed, rule, inside=inside)
     try:
         return Result(world.run(), world.calm_slots, None)
     except Exception as error:

@@ -1,57 +1,18 @@
-"""Checks each change of a validator's stance against its evidence, and the steps of the proof.
+"""An extra check of `ray-async`, from inside, for what no message and no disk can show.
 
-The machine's ballots are watched from outside: the probe says only which stance a ballot has and which polls
-it drew. The evidence is what the network really delivered, and when each hold really began.
+The wire does not say how often a sample drew each validator, when a doubt began, or which replies were
+counted. So a probe says which stance a ballot has and which polls it drew. The evidence for each change of
+stance is still what the network really delivered, and when each hold really began.
 """
 
 from collections import Counter
-from typing import NamedTuple
 
-from snowray.protocol.agreement.ray_async.ballot import VOUCHING, Ballot
+from snowray.protocol.agreement.ray_async.ballot import VOUCHING
 from snowray.protocol.agreement.ray_async.messages import Stance
-from tests.protocol.faults.oracle import HALF, THREE_QUARTERS, ViolationError, require, run_shows
+from tests.protocol.faults.oracle import HALF, THREE_QUARTERS, ExcusedError, fail, require, run_shows
 
 LEANING, HOLDING, DOUBTING, FINAL = Stance
 EARLY_LEVEL = 2.0**-20
-
-
-class ErredError(Exception):
-    """A run passed its test by chance, and broke the proof. Only a deliberately weak chain may see this."""
-
-
-class WatchedBallot(Ballot):
-    """Tells a witness of each change. It finds its node through the generator that the node gave."""
-
-    def __init__(self, committee, height, random_bits, **options):
-        super().__init__(committee, height, random_bits, **options)
-        self.node = random_bits.__self__.node
-        self.witness = self.node.world.observer.began(self.node, height)
-        self.node.began(self)
-
-    def lean(self, block):
-        super().lean(block)
-        self.witness.see(self)
-
-    def synced(self, now):
-        super().synced(now)
-        self.witness.see(self)
-
-    def hear(self, now, peer, reply):
-        super().hear(now, peer, reply)
-        witness = self.witness
-        if self.stance is not witness.stance or self.block is not witness.block:
-            witness.see(self)
-
-    def draw(self, now, draws):
-        poll = super().draw(now, draws)
-        self.witness.drew(poll)
-        return poll
-
-
-class Hold(NamedTuple):
-    key: bytes
-    moment: int
-    clock: int
 
 
 class Drawn:
@@ -77,6 +38,8 @@ class Height:
         """A validator that is down, or has lost its disk, stays as it was: it names nothing else."""
         self.named = {}
         """For each block, its namers, and the moment when each turned away or None."""
+        self.holds = {}
+        """The moment at which each hold began, by its number."""
         self.samples = Counter()
         self.tipped = None
         self.hold_erred = False
@@ -99,10 +62,14 @@ class Height:
 class Witness:
     """One ballot, from its beginning to its end or its node's crash."""
 
-    def __init__(self, observer, node, number, height):
+    def __init__(self, node, number):
+        observer = node.world.observer
+        if number > len(observer.chain) + 1:
+            fail(node, f"took a block as final at height {number - 1}, where nobody had finalized one")
+        node.witnesses[number] = self
         self.stance = self.block = self.hold = None
         self.number = number
-        self.height = height
+        self.height = observer.judge(number).inside
         self.answers = {}
         """Each answer that it has had, and the moment when it ended or None."""
         self._observer = observer
@@ -112,12 +79,12 @@ class Witness:
         self._doubt_began = self._hold_began = 0
 
     def fail(self, problem):
-        raise ViolationError(f"validator {self._node.key[0]} {problem} at height {self.number}")
+        fail(self._node, f"{problem} at height {self.number}")
 
     def drew(self, poll):
         node, sample = self._node, None
         if poll.sample is not None:
-            if not self._observer.sampling or sum(poll.weights.values()) != poll.size:
+            if not self.height.seats.terms.sampling or sum(poll.weights.values()) != poll.size:
                 self.fail("drew a sample that is not allowed")
             sample = self.height.samples[node.key]
             self.height.samples[node.key] += 1
@@ -127,12 +94,11 @@ class Witness:
 
     def see(self, ballot):
         old, new = (self.stance, self.block, self.hold), (ballot.stance, ballot.block, ballot.hold)
-        if old == new or self._node.machine is None:
-            return  # A machine that is still being made has told nobody anything.
+        if old == new:
+            return
         moment = self._observer.moment()
         if self.stance is None:
-            self._observer.first_answer(self._node, self.number)
-            self._begin(ballot)
+            self._name(ballot.block)
         elif self.stance is LEANING and ballot.stance is LEANING:
             self.height.named[self.block][self._node.key] = moment
             self._name(ballot.block)
@@ -145,17 +111,9 @@ class Witness:
         self.answers[old], self.answers[new] = moment, None
         self.stance, self.block, self.hold = new
 
-    def _begin(self, ballot):
-        stored = self._node.stored_hold(self.number)
-        if (ballot.stance, stored) not in ((LEANING, None), (HOLDING, ballot.block)):
-            self.fail("began with an answer that its disk does not bear out")
-        self._name(ballot.block)
-
     def _name(self, block):
-        self._observer.check_has(self._node, self.number, block, "leant to")
         self.close()
         self.height.named.setdefault(block, {})[self._node.key] = None
-        self._node.world.leant(self._node)
 
     def _move(self, stance, moment):
         if stance is FINAL and self.stance is not FINAL:
@@ -168,22 +126,14 @@ class Witness:
         elif stance is DOUBTING and self.stance is HOLDING:
             self._doubted(moment)
         elif stance is LEANING and self.stance is DOUBTING:
-            if self._node.stored_hold(self.number) is not None:
-                self.fail("let go while the hold's record was on its disk")
             self._observer.totals["holds let go"] += 1
         else:
             self.fail(f"went from {self.stance.name.lower()} to {stance.name.lower()}")
 
     def _held(self, ballot, moment):
-        node, holds = self._node, self._observer.holds
-        if node.stored_hold(self.number) != ballot.block:
-            self.fail("began to hold before the record was synced")
-        if ballot.hold in holds:
-            self.fail("used a hold number again")
-        holds[ballot.hold] = Hold(node.key, moment, node.now())
+        self.height.holds[ballot.hold] = moment
         self._hold_began = moment
-        self.height.hold(node.key, ballot.block)
-        node.world.held(node)
+        self.height.hold(self._node.key, ballot.block)
 
     def _doubted(self, moment):
         for drawn in self._since(self._hold_began):
@@ -196,7 +146,11 @@ class Witness:
         self._doubt_began = moment
         del self.height.holders[self._node.key]
         self._observer.totals["doubts"] += 1
-        self._node.world.doubted(self._node)
+
+    def check_reply(self, reply):
+        ended = self.answers.get((reply.stance, reply.block, reply.hold), 0)
+        if ended is not None and ended < self._node.step_began:
+            self.fail("gave an answer that it does not have")
 
     def check_hold(self):
         run = self._evidence("held", self._naming, THREE_QUARTERS, self._doubt_began)
@@ -215,11 +169,12 @@ class Witness:
         if self.height.tipped != self.block:
             self._broke(run, "finalized a block that had not tipped")
         self.close()
-        self._observer.decided(self._node, self.number, self.block)
+        block = self._observer.check_has(self._node, self.number, self.block, "finalized")
+        self._observer.decided(block, self.block)
 
     def _broke(self, run, problem):
         if run and self._observer.weak:
-            raise ErredError("test")
+            raise ExcusedError("an error of a weak test")
         self.fail(problem)
 
     def close(self):
@@ -245,12 +200,12 @@ class Witness:
         return {peer for peer, reply in drawn.replies if reply.block != self.block}
 
     def _vouching(self, drawn):
-        holds, liars = self._observer.holds, self.height.liars
+        holds, liars = self.height.holds, self.height.liars
         vouching = {self._node.key} if drawn.holding else set()
         for peer, reply in drawn.replies:
             if reply.block == self.block and (
                 reply.stance is FINAL
-                or (reply.stance is HOLDING and (peer in liars or holds[reply.hold].moment < drawn.moment))
+                or (reply.stance is HOLDING and (peer in liars or holds[reply.hold] < drawn.moment))
             ):
                 vouching.add(peer)
         return vouching
