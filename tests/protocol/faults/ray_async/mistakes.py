@@ -25,6 +25,7 @@ from snowray.protocol.machine import Machine
 from snowray.protocol.wire.messages import HeightAnswer, HeightQuestion
 from tests.protocol.faults.mistakes import around, mistake_in
 from tests.protocol.faults.node import CheapCrypto
+from tests.protocol.faults.ray_async import scripts
 
 mistake = partial(mistake_in, "ray-async")
 FALSE_VOUCH = "counted a vouch|finalized without the evidence"
@@ -48,7 +49,7 @@ def count_a_hold_number_heard_after_the_draws(patch):
     also_vouches(patch, lambda self, wait, peer, reply: self._holds_heard.get(peer, [0])[0] == reply.hold)
 
 
-@mistake(FALSE_VOUCH, inside=True)
+@mistake(FALSE_VOUCH, scripts.a_fast_clock_times_a_hold_that_began_just_after_the_draws, inside=True)
 def trust_an_age_as_if_clocks_ran_alike(patch):
     also_vouches(
         patch, lambda self, wait, peer, reply: reply.stance is HOLDING and reply.age >= wait + 2 * TICK

@@ -183,7 +183,7 @@ class BftJudge:
         self._cast[node.key, kind, vote] = (time, node.starts)
         self.named[vote.block] = None
 
-    def _prevote(self, node, vote, age=0):
+    def _prevote(self, node, vote, age):
         block = self._observer.check_has(node, self.number, vote.block, "prevoted")
         leads = self._check_lead(node, vote) if vote.view else self._check_first_prevote(node, vote)
         if self._objects(node, block):
@@ -221,7 +221,7 @@ class BftJudge:
         self._observer.check_has(node, self.number, vote.block, "precommitted")
         shown = self._shows(node, PREVOTE, vote)
         if not shown and unseen and not vote.view and node.key not in self._first_prevotes:
-            self._prevote(node, vote)
+            self._prevote(node, vote, node.now() - node.started)
             shown = self._shows(node, PREVOTE, vote)
         if not shown:
             fail(node, "precommitted without the evidence")
@@ -296,7 +296,7 @@ class BftJudge:
 
     def _has_a_run(self, node, kind, vote, voters):
         """An honest draw counts only if it has the block as final, or had truly voted before the draws."""
-        timeless = {node.key, *self._model.liars, *node.reports.get((self.number, vote.block), ())}
+        timeless = {node.key, *self._observer.liars, *node.reports.get((self.number, vote.block), ())}
         samples = []
         for time, weights in node.draws[self.number]:
             counted = [key for key in voters if key in timeless or self._cast[key, kind, vote][0] <= time]

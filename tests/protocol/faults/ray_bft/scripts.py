@@ -5,7 +5,7 @@ from tests.protocol.faults.oracle import CONTESTED, REFUSED, require
 from tests.protocol.faults.plan import SLOT
 from tests.protocol.faults.ray_bft import reports
 from tests.protocol.faults.ray_bft.lies import OTHER_CHAIN
-from tests.protocol.faults.ray_bft.stage import KEYS, LIAR, Stage
+from tests.protocol.faults.stage import KEYS, LIAR, Stage
 
 
 def only_a_precommits(stage, view, block):

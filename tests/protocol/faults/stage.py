@@ -24,13 +24,14 @@ _LED = ((1, 1), (1, 2), (1, 3), (2, 1))
 
 
 @cache
-def _plan(stakes, sampling):
+def _plan(stakes, sampling, rule):
     """A chain on which the liar has the first turn, and leads those heights' views."""
     stakes = dict(zip(KEYS.values(), stakes, strict=True))
     for number in count():
         chain = sha256(b"stage %d" % number).digest()
         if all(reports.leader(chain, stakes, *place) == LIAR for place in _LED):
-            plan = Plan(Terms(chain, A_THIRD, 0, sampling, SLOT, rule="ray-bft"), stakes, [LIAR])
+            plan = Plan(Terms(chain, A_THIRD, 0, sampling, SLOT, rule=rule), stakes, [LIAR])
+            plan.rule, plan.inside = rule, rule == "ray-async"
             if Committee(plan.terms[0], 0, plan.members(0)).proposers(1)[0] == LIAR:
                 return plan
     raise AssertionError("the search has no end")
@@ -55,8 +56,8 @@ class _Strings(Network):
 class Stage(World):
     """A, B and C are honest, and L lies. Groups of them are written as strings, such as "AB"."""
 
-    def __init__(self, stakes=(1, 1, 1, 1), *, sampling=False):
-        super().__init__(_plan(stakes, sampling), random.Random(0))
+    def __init__(self, stakes=(1, 1, 1, 1), *, sampling=False, rule="ray-bft"):
+        super().__init__(_plan(stakes, sampling, rule), random.Random(0))
         self.network = _Strings(self)
         self.seats = self.observer.chain.seats(1)
         self.height = 1
@@ -84,12 +85,10 @@ class Stage(World):
     def precommit(self, view, block, receivers):
         self.lie(receivers, Answer(self.height, view, Vote(view, block), Vote(view, block)))
 
-    def tell(self, senders, receivers):
-        """Deliver the last answers that these have sent to those."""
+    def tell(self, senders, receivers, kind=Answer):
+        """Deliver the last messages of this kind that these have sent to those."""
         for node in map(self.__getitem__, receivers):
-            answers = (
-                (KEYS[name], self.network.last.get((KEYS[name], node.key, Answer))) for name in senders
-            )
+            answers = ((KEYS[name], self.network.last.get((KEYS[name], node.key, kind))) for name in senders)
             node.receive([Received(sender, answer) for sender, answer in answers if answer])
         self.wait(1)
 
