@@ -104,7 +104,7 @@ paths:
         "200":
           description: The stream.
           content: { application/x-ndjson: { schema: { $ref: "#/components/schemas/Block" } } }
-        "410": { $ref: "#/components/responses/Error", description: The first block is pruned. }
+        "410": { $ref: "#/components/responses/Error", description: The first block is pruned or missing. }
         "429": { $ref: "#/components/responses/Error", description: 64 streams are open. }
         default: { $ref: "#/components/responses/Error" }
   /blocks/{height}:
@@ -118,7 +118,7 @@ paths:
           description: The block.
           content: { application/json: { schema: { $ref: "#/components/schemas/Block" } } }
         "404": { $ref: "#/components/responses/Error", description: Not final on this node. }
-        "410": { $ref: "#/components/responses/Error", description: Pruned on this node. }
+        "410": { $ref: "#/components/responses/Error", description: Pruned or missing on this node. }
         "429": { $ref: "#/components/responses/Error", description: Too many replies are unread. }
         default: { $ref: "#/components/responses/Error" }
   /blocks/{height}/proof:
@@ -182,7 +182,7 @@ paths:
           description: It is moving or idle.
           content: { application/json: { schema: { $ref: "#/components/schemas/Health" } } }
         "503":
-          description: Work has waited 10 s with nothing final, or the node is stopping.
+          description: Work has waited 10 s with nothing final, its history is forked, it is a follower with no source, or it is stopping.
           content: { application/json: { schema: { $ref: "#/components/schemas/Health" } } }
         default: { $ref: "#/components/responses/Error" }
   /peers:
@@ -331,7 +331,7 @@ components:
         error: { type: string }
     Peer:
       type: object
-      required: [name, key, role, address, connected, revision, bytes_in, bytes_out, bytes_queued]
+      required: [name, key, role, address, connected, differs_at, revision, bytes_in, bytes_out, bytes_queued]
       properties:
         name: { type: [string, "null"] }
         key: { type: [string, "null"] }
@@ -339,7 +339,8 @@ components:
           enum: [validator, leaver, follower, source]
           description: A source is a node at a `join` address that is in no set that this node knows yet.
         address: { type: [string, "null"] }
-        connected: { type: boolean }
+        connected: { type: boolean, description: False also for a peer whose history differs. }
+        differs_at: { type: [integer, "null"], description: The first height at which its history differs. }
         revision: { type: [integer, "null"], description: Of the wire on the present link. Revision 1 runs only ray-async. }
         bytes_in: { type: integer, description: Over the present link. }
         bytes_out: { type: integer }
@@ -350,7 +351,8 @@ components:
         [chain, name, height, hash, polls, estimate, upper_bound, beta_star, heard_stake, latency_ms, peers,
          pending, round_ms, certificate, release, role, set_number, halted, waited_ms, linked_stake,
          round_trip_ms, recovery_target, may_stop, rule, slot_ms, enough_stake, view, view_changes, conflicts,
-         objection, revision, outdated_peers]
+         objection, revision, outdated_peers, sources, restored, forked, differing_peers, duplicate_keys,
+         missing_blocks, earliest_whole_block]
       properties:
         chain: { $ref: "#/components/schemas/Hash" }
         name: { type: string }
@@ -366,7 +368,7 @@ components:
         beta_star: { type: [integer, "null"], description: "2, for the two counts of votes. Null in a halt and before any poll." }
         heard_stake: { type: [number, "null"], description: The share that the last poll heard and that is still linked. }
         latency_ms: { type: [number, "null"], description: From first work on the last height to its finality. }
-        peers: { type: integer, description: Connected validators. }
+        peers: { type: integer, description: Connected validators that share its history. }
         pending: { type: integer, description: Transactions in the pool. }
         round_ms: { type: integer, description: "The slot, or the round in a genesis of version 1." }
         certificate: { $ref: "#/components/schemas/Certificate" }
@@ -396,6 +398,21 @@ components:
           type: array
           items: { type: string }
           description: The names of linked peers whose release cannot run a change of terms.
+        sources: { type: integer, description: "Linked peers that share its history, and are members or were dialled by it." }
+        restored: { type: boolean, description: "Whether it must recover before it votes. For a follower, that matters only if its key gets a seat." }
+        forked: { type: boolean, description: Whether so much stake has another history that this node's cannot go on. }
+        differing_peers:
+          type: object
+          additionalProperties: { type: integer }
+          description: By a peer's key, the first height at which its final blocks are not this node's.
+        duplicate_keys:
+          type: array
+          items: { type: string }
+          description: The keys of peers that ran in two places in the last two minutes.
+        missing_blocks:
+          type: [integer, "null"]
+          description: Blocks that it should have whole, and has not. Null while it counts them after a start.
+        earliest_whole_block: { type: [integer, "null"], description: The height from which every block is whole. Null likewise. }
     Certificate:
       type: object
       description: The guarantee of the set in force. validator.md says what each field means.

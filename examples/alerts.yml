@@ -14,16 +14,41 @@ groups:
         labels: { severity: critical }
         annotations: { summary: "{{ $labels.instance }} has work pending, and nothing is becoming final." }
       # This fires on an idle chain too. The node counts the stake exactly, by the rule in force.
+      # A follower needs only one source.
       - alert: SnowrayTooLittleStake
-        expr: snowray_enough_stake == 0
+        expr: snowray_enough_stake == 0 unless snowray_follower == 1
         for: 1m
         labels: { severity: critical }
         annotations: { summary: "{{ $labels.instance }} reaches too little stake to finalize." }
       - alert: SnowrayStakeMissing
-        expr: snowray_linked_stake_ratio < 0.9
+        expr: snowray_linked_stake_ratio < 0.9 unless snowray_follower == 1
         for: 10m
         labels: { severity: warning }
         annotations: { summary: "{{ $labels.instance }} cannot reach over a tenth of the stake." }
+      - alert: SnowrayFollowerHasNoSource
+        expr: snowray_sources == 0 and snowray_follower == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations: { summary: "{{ $labels.instance }} has no source of blocks, and may be behind." }
+      - alert: SnowrayForked
+        expr: snowray_forked == 1
+        for: 30s
+        labels: { severity: critical }
+        annotations: { summary: "{{ $labels.instance }} has another history than its peers. See /health." }
+      - alert: SnowrayPeerDiffers
+        expr: snowray_differing_peers > 0 unless snowray_forked == 1
+        for: 1m
+        labels: { severity: warning }
+        annotations: { summary: "A peer of {{ $labels.instance }} has another history. See /peers." }
+      - alert: SnowrayKeyRunsTwice
+        expr: snowray_duplicate_keys > 0
+        labels: { severity: critical }
+        annotations: { summary: "A peer of {{ $labels.instance }} runs in two places. See the log." }
+      - alert: SnowrayBlocksMissing
+        expr: snowray_missing_blocks > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.instance }} lacks old blocks that it should keep." }
       - alert: SnowrayRecoveryUnfinished
         expr: snowray_recovering == 1
         for: 30m

@@ -20,7 +20,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from snowray import client as public
 from snowray.client import Client, NodeError, NotFinalError, Receipt
-from snowray.node import service, validator
+from snowray.node import health, service
 from snowray.node.api import blocks, door, requests, server
 from snowray.node.store import MIN_KEEP_BLOCKS, Store, StoreError
 from tests.node.harness import PATIENCE_S, configure, eventually
@@ -143,7 +143,7 @@ def test_what_the_application_refuses_gets_422_and_its_batch_is_not_taken(found,
 
 @pytest.mark.parametrize("rule", ["ray-bft", "ray-async"])
 def test_a_halted_chain_looks_halted_and_an_idle_one_does_not(found, host, monkeypatch, caplog, rule):
-    monkeypatch.setattr(validator, "HALT", 300_000)
+    monkeypatch.setattr(health, "HALT", 300_000)
     net = found(2, rule=rule)
     node, other = host(net / "node-0"), host(net / "node-1")
     node.client.submit(b"a")

@@ -74,7 +74,7 @@ def test_a_node_that_is_cut_off_hears_a_stranger_and_tells_it_nothing_but_its_he
         heard = [next(peer.heard)]
         while not isinstance(heard[-1], Fetch):
             heard.append(next(peer.heard))
-        assert set(heard) - {SealRequest(1)} == {Tip(1), Fetch(2, None, 5)}
+        assert set(heard) - {SealRequest(1)} == {Tip(1), Tip(0), Fetch(2, None, 5)}
         assert node.client.status().pending == 1
         assert node.http("GET", "/peers")[1]["peers"][-1]["role"] == "source"
         host(net / "node-1")

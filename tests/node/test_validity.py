@@ -3,7 +3,6 @@
 import asyncio
 import runpy
 import shutil
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,6 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from snowray.client import NodeError
 from snowray.errors import InputError
-from snowray.node.validity import runner
 from snowray.node.validity.judge import open_judge
 from snowray.protocol.chain.digests import transaction_ids
 from snowray.protocol.host import UNJUDGED, Inquiry
@@ -53,13 +51,6 @@ def test_a_hang_or_a_crash_refuses_that_one_and_the_rest_get_another_hearing(jud
     batch = [b"before", fatal, b"after"]
     assert judge(batch) == {1: f"the validity function {reason}", 2: UNJUDGED}
     assert judge(batch) == {1: f"the validity function {reason}"}
-
-
-def test_a_call_that_runs_out_of_time_keeps_the_verdicts_so_far(write, monkeypatch):
-    with closing(runner.Runner(f"{write('rules.py', RULES)}:check")) as worker:
-        worker.load()
-        monkeypatch.setattr(runner, "CALL_S", -1)
-        assert worker.judge([b"why", b"yes"]) == (["because"], False)
 
 
 @pytest.mark.parametrize(

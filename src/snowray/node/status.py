@@ -8,8 +8,10 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
+from snowray.node import clock
 from snowray.node.genesis import certificate_fields
-from snowray.node.validator import Node, is_halted
+from snowray.node.health import is_halted
+from snowray.node.validator import Node
 from snowray.protocol.agreement.rules import RULES
 from snowray.protocol.chain.digests import Hashed
 from snowray.protocol.wire.revisions import REVISION
@@ -29,6 +31,16 @@ _GAUGES = {
     "set_number": ("set_number", "The number of the validator set in force. The genesis has set 0."),
     "halted": ("halted", "1 while work is pending and nothing has finalized for 10 seconds."),
     "recovering": ("recovering", "1 while the validator recovers, and casts no votes."),
+    "follower": ("follower", "1 while this node's key is not in the set in force."),
+    "sources": ("sources", "Linked peers that share this node's history, and can have new blocks for it."),
+    "differing_peers": ("differing_peers", "Peers whose final blocks are not this node's."),
+    "forked": ("forked", "1 while so much stake has another history that this node's cannot go on."),
+    "duplicate_keys": ("duplicate_keys", "Peers whose keys ran in two places in the last two minutes."),
+    "missing_blocks": (
+        "missing_blocks",
+        "Blocks that it should have whole, and has not. NaN while it counts.",
+    ),
+    "earliest_whole_block": ("earliest_whole_block", "The height from which every block is whole."),
     "view": ("view", "The view of the undecided height. It is always 0 under ray-async."),
     "outdated_peers": ("outdated_peers", "Linked peers whose release cannot run a change of terms."),
 }
@@ -50,7 +62,7 @@ def _milliseconds(microseconds: float | None) -> float | None:
 
 def status(validator: Node) -> dict[str, Any]:
     committee, vitals = validator.machine.committee, validator.vitals()
-    halted = is_halted(vitals)
+    halted, mesh, holes = is_halted(vitals), validator.mesh, validator.home.store.holes
     return {
         "chain": committee.terms.chain.hex(),
         "name": validator.name,
@@ -62,7 +74,7 @@ def status(validator: Node) -> dict[str, Any]:
         "beta_star": _POLLS_TO_FINALITY if vitals.polls and vitals.moves and not halted else None,
         "heard_stake": vitals.heard_stake,
         "latency_ms": _milliseconds(validator.latency),
-        "peers": len(validator.mesh.links.keys() & committee.stakes.keys()),
+        "peers": len((mesh.links.keys() & committee.stakes.keys()) - vitals.differing.keys()),
         "pending": len(validator.machine.pool),
         "round_ms": validator.home.charter.round_ms(committee.terms),
         "certificate": certificate_fields(committee),
@@ -83,7 +95,14 @@ def status(validator: Node) -> dict[str, Any]:
         "conflicts": {key.hex(): count for key, count in vitals.conflicts.items()},
         "objection": vitals.objection,
         "revision": REVISION,
-        "outdated_peers": validator.mesh.outdated(),
+        "outdated_peers": mesh.outdated(),
+        "sources": validator.health.sources(vitals),
+        "restored": vitals.restored,
+        "forked": vitals.forked,
+        "differing_peers": {key.hex(): height for key, height in vitals.differing.items()},
+        "duplicate_keys": [key.hex() for key in mesh.twins.suspects(clock.now())],
+        "missing_blocks": holes.missing if holes.is_counted else None,
+        "earliest_whole_block": holes.earliest_whole if holes.is_counted else None,
     }
 
 
@@ -92,15 +111,15 @@ def health(validator: Node) -> dict[str, Any]:
     found = {"healthy": True, "height": validator.height, "role": vitals.role}
     if validator.stopped.is_set():
         return found | {"healthy": False, "error": "the node is stopping"}
-    if is_halted(vitals):
-        return found | {"healthy": False, "error": validator.describe_halt(vitals)}
+    if (problem := validator.health.problem(vitals)) is not None:
+        return found | {"healthy": False, "error": problem}
     return found
 
 
 def peers(validator: Node) -> list[dict[str, Any]]:
     """Everyone on the roster, linked or not, and then any source of blocks."""
     contacts, links = validator.mesh.roster.contacts, validator.mesh.links
-    listed = []
+    listed, differing = [], validator.vitals().differing
     for key in [*contacts, *(key for key in links if key not in contacts)]:
         contact, link = contacts.get(key), links.get(key)
         address = (contact and contact.address) or (link and link.remote)
@@ -110,7 +129,8 @@ def peers(validator: Node) -> list[dict[str, Any]]:
                 "key": None if contact is None and link and link.nameless else key.hex(),
                 "role": "source" if contact is None else contact.role,
                 "address": str(address) if address else None,
-                "connected": link is not None,
+                "connected": link is not None and key not in differing,
+                "differs_at": differing.get(key),
                 "revision": None if link is None else link.revision,
                 "bytes_in": 0 if link is None else link.bytes_in,
                 "bytes_out": 0 if link is None else link.bytes_out,
@@ -145,7 +165,8 @@ def watch_metrics(validator: Node) -> Callable[[], bytes]:
 
     def scrape() -> bytes:
         now = status(validator)
-        now["recovering"] = now["role"] == "recovering"
+        now |= {role: now["role"] == role for role in ("recovering", "follower")}
+        now |= {key: len(now[key]) for key in ("differing_peers", "duplicate_keys")}
         now["outdated_peers"], now["conflicts"] = len(now["outdated_peers"]), sum(now["conflicts"].values())
         for name in RULES:
             rule.labels(name).set(name == now["rule"])

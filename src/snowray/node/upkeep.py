@@ -18,6 +18,7 @@ from snowray.node.store.reading import read_database, readable
 from snowray.render.content import Report, Section, Table
 
 Fields = dict[str, object]
+_HEIGHTS_SHOWN = 10
 _PAPERS = (CONFIG, CERTIFICATE, GENESIS, KEY)
 
 
@@ -37,7 +38,7 @@ def check_home(path: Path) -> tuple[Report, Fields]:
             mark, found = read_mark(store), inspect(store)
             check_owner(path, found, _owner(papers))
             check_current(found, mark)
-            summary = check_database(store / DATABASE, papers.charter.committee)
+            summary = check_database(store / DATABASE, papers.charter.committee, papers.config.keep_blocks)
             if summary.version > 1:
                 check_index(store)
     except (StoreError, *FAULTS) as error:
@@ -46,13 +47,36 @@ def check_home(path: Path) -> tuple[Report, Fields]:
         problem = str(refusal(path, error))
         return Report(title, f"{problem}.", []), {"chain": chain, "sound": False, "problem": problem}
     stale = mark is not None and mark.stale
-    answer = "The store is sound."
+    lack = _lack(summary)
+    answer = "The store is sound." if lack is None else f"The store is not whole: {lack}."
     if stale:
         answer += " It is a backup, or its recovery was cut short, so it starts only with --recover."
     elif summary.version < VERSION:
         answer += f" It has format {summary.version}, and the next start upgrades it."
-    fields = {"chain": chain, "sound": True, "problem": None, **summary._asdict(), "needs_recovery": stale}
+    fields = {
+        "chain": chain,
+        "sound": lack is None,
+        "problem": lack,
+        **summary._asdict(),
+        "needs_recovery": stale,
+    }
     return Report(title, answer, [Section("", [_table(summary)])]), fields
+
+
+def _lack(summary: Summary) -> str | None:
+    if damaged := summary.damaged_blocks:
+        heights = ", ".join(map(str, damaged[:_HEIGHTS_SHOWN]))
+        more = f" and {len(damaged) - _HEIGHTS_SHOWN:,} more" if len(damaged) > _HEIGHTS_SHOWN else ""
+        return (
+            f"it has damaged blocks, at height {heights}{more}. No vote is lost, so it needs no --recover. "
+            "Request GET /blocks/HEIGHT of each, and the node mends it"
+        )
+    if summary.missing_blocks:
+        return (
+            f"it lacks the transactions of {summary.missing_blocks:,} of its blocks, all below height "
+            f"{summary.earliest_whole_block}. The running node fetches them from any peer that has them"
+        )
+    return None
 
 
 def _table(summary: Summary) -> Table:
@@ -80,18 +104,25 @@ def back_up(path: Path, destination: Path) -> tuple[Report, Fields]:
         if isinstance(problem := store_error(error), DamagedError):
             raise refusal(path, error) from None
         raise InputError(f"{path} cannot be copied to {destination}: {problem}") from None
+    lack = _lack(summary)
+    notes = [] if lack is None else [f"Like the store, the copy is not whole: {lack}."]
     report = Report(
         f"A backup of {path}",
         f"Wrote {destination}. To restore it, make sure that the node is stopped for good, and run: "
         f"snowray node {shlex.quote(str(destination))} --recover",
         [
             Section(
-                "", [_table(summary), "The copy has the node's private key and its tokens. Keep it secret."]
+                "",
+                [
+                    _table(summary),
+                    *notes,
+                    "The copy has the node's private key and its tokens. Keep it secret.",
+                ],
             )
         ],
     )
     chain = papers.charter.committee.terms.chain.hex()
-    return report, {"chain": chain, "directory": str(destination), "height": summary.height}
+    return report, {"chain": chain, "directory": str(destination), "height": summary.height, "problem": lack}
 
 
 def _copy_store(path: Path, destination: Path, papers: Papers) -> Summary:
@@ -101,7 +132,7 @@ def _copy_store(path: Path, destination: Path, papers: Papers) -> Summary:
     if inspect(destination).version == 1:
         # The old release knows nothing of the mark, and would start the copy.
         migrate(destination, genesis)
-    summary = check_database(copied, genesis)
+    summary = check_database(copied, genesis, papers.config.keep_blocks)
     disk.sync(copied)
     return summary
 

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Callable, Mapping
 
 from snowray.node import clock
+from snowray.node.health import Health
 from snowray.node.home import Home
 from snowray.node.peers.mesh import Mesh
 from snowray.node.poll_log import PollLog
@@ -33,10 +34,8 @@ from snowray.protocol.vitals import Vitals
 from snowray.protocol.wire.messages import Change, Notice, Proposal
 
 # In microseconds.
-HALT = 10_000_000
-"""How long work can be pending with nothing final before the chain counts as halted."""
 _CLOCK_STEP = _LONG_STEP = 5000
-_CHORES_S, _STORE_STEP_S = 0.5, 0.01
+_CHORES_S, _STORE_STEP_S, _LEAST_WAIT_S = 0.5, 0.01, 0.001
 
 _log = logging.getLogger("snowray.node")
 
@@ -66,11 +65,14 @@ class Node:
             clock.now(),
             wall_offset=self._wall_offset,
             judging=judge is not None,
+            archive=home.store.holes,
+            comparing=True,
             first_start=home.store.begin_run(),
         )
         self.sets = Sets(genesis, home.store)
         self._events: list[Event] = []
         self.mesh = Mesh(home, self.machine.committee, self._events, self._step)
+        self.health = Health(self.machine, self.mesh, home.store.holes)
         self.name = home.path.resolve().name
         """Its name in the last set that it was seen in, or else that of its directory."""
         self.may_stop: bool | None = None
@@ -97,8 +99,9 @@ class Node:
         """The places of those that are final within the wait. Raises `RefusedError`."""
         if self._judge is not None:
             # What is final keeps its receipt, whatever the function says now.
-            final = self.home.store.locate(list(transactions))
-            await self._judge.screen({id: one for id, one in transactions.items() if id not in final})
+            final, began = self.home.store.locate(list(transactions)), self._loop.time()
+            await self._judge.screen({id: one for id, one in transactions.items() if id not in final}, wait_s)
+            wait_s = wait_s and max(wait_s - (self._loop.time() - began), _LEAST_WAIT_S)
         return await self._request(Submit(transactions), Waiter(transactions, patient=wait_s > 0), wait_s)
 
     async def submit_change(self, change: Change) -> None:
@@ -123,25 +126,17 @@ class Node:
     def vitals(self) -> Vitals:
         return self.machine.vitals(clock.now())
 
-    def describe_halt(self, vitals: Vitals) -> str:
-        view = f", in view {vitals.view}" if vitals.view else ""
-        objection = "" if vitals.objection is None else f". It objects: {vitals.objection!r}"
-        return (
-            f"height {self.height + 1} is undecided after {(vitals.waited or 0) // 1_000_000} s{view}. "
-            f"Votes can reach this node from {vitals.linked_stake:.0%} of the stake, which is "
-            f"{'enough' if vitals.enough_stake else 'too little'}{objection}"
-        )
-
     def stop(self, failure: Exception | None = None) -> None:
         self.failure = self.failure or failure
         self.stopped.set()
         self._news.set()
+        if self._judge is not None:
+            self._judge.stop()
         for waiter in self._waiters:
             waiter.finish()
 
     async def run(self) -> None:
         """Do the chores that no message prompts, until cancelled."""
-        warned_at, recovering = 0, False
         while not self.stopped.is_set():
             if abs((offset := clock.wall_offset()) - self._wall_offset) > _CLOCK_STEP:
                 self._wall_offset = offset
@@ -150,14 +145,7 @@ class Node:
             self._step()
             if self.stopped.is_set():
                 return
-            vitals = self.vitals()
-            if recovering != (recovering := vitals.role == "recovering"):
-                _log.info(
-                    "recovering: it casts no votes for now" if recovering else "recovered: it votes again"
-                )
-            if is_halted(vitals) and clock.now() - warned_at > HALT:
-                warned_at = clock.now()
-                _log.warning("%s", self.describe_halt(vitals))
+            self.health.warn(self.vitals())
             await asyncio.sleep(_CHORES_S)
 
     async def keep_store(self) -> None:
@@ -165,7 +153,8 @@ class Node:
         store, keep_blocks = self.home.store, self.home.config.keep_blocks
         while not self.stopped.is_set():
             store.check_files()
-            more = store.maintain() | (keep_blocks is not None and store.prune(keep_blocks))
+            more = store.maintain() | store.find_holes(keep_blocks)
+            more |= keep_blocks is not None and store.prune(keep_blocks)
             await asyncio.sleep(_STORE_STEP_S if more else _CHORES_S)
 
     # What `carry_out` calls.
@@ -200,7 +189,7 @@ class Node:
 
     async def _inquire(self, judge: Judge, inquiry: Inquiry) -> None:
         try:
-            self.give(Judged(inquiry, await judge.answer(inquiry)))
+            self.give(Judged(inquiry, await judge.answer(inquiry, self.machine.awaits_verdict)))
         except Exception as error:
             self.stop(error)
 
@@ -314,7 +303,3 @@ class Node:
             _log.info("this validator has left the set and is no longer needed. It may stop now")
         elif left:
             _log.info("this validator has left the set. Keep it running until the new set's first block")
-
-
-def is_halted(vitals: Vitals) -> bool:
-    return vitals.waited is not None and vitals.waited > HALT

@@ -11,6 +11,8 @@ from snowray.protocol.agreement.agreements import AGREEMENTS
 from snowray.protocol.agreement.gauge import Gauge
 from snowray.protocol.agreement.recovery import Recovery
 from snowray.protocol.blocks.catchup import CatchUp
+from snowray.protocol.blocks.histories import Histories
+from snowray.protocol.blocks.mending import Mender
 from snowray.protocol.blocks.serving import Server
 from snowray.protocol.blocks.slate import Slate
 from snowray.protocol.chain.chain import Chain
@@ -23,7 +25,7 @@ from snowray.protocol.pool.forwarding import Forwarder
 from snowray.protocol.pool.pool import Pool
 from snowray.protocol.pool.refusals import Refusals
 from snowray.protocol.proofs.sealing import Sealer
-from snowray.protocol.storage import Storage
+from snowray.protocol.storage import Archive, Storage
 from snowray.protocol.timers import Timer, Timers
 from snowray.protocol.vitals import Vitals, vitals
 from snowray.protocol.wire import messages
@@ -50,11 +52,16 @@ class Machine:
         judging: bool = False,
         gauge: Gauge | None = None,
         first_start: bool = False,
+        archive: Archive | None = None,
+        comparing: bool = False,
     ) -> None:
         """All that `storage` holds must be synced. A host that is `judging` answers every `Inquiry`.
 
         A restart forgets its samples, and its votes that need no disk. So unless this is the key's
         `first_start`, the rule allows for those at the height that it starts at.
+
+        It fills the holes of an `archive` from its peers. One that is `comparing` asks them for their final
+        hashes, and expects no votes from those whose history differs. Neither has any part in safety.
         """
         chain = self._chain = Chain(genesis, crypto, storage)
         links = Links(crypto.key, chain.committee, linked)
@@ -68,6 +75,8 @@ class Machine:
         self._catch_up = CatchUp(context)
         self._sealer = Sealer(context)
         self._server = Server(context, self._sealer)
+        self._mender = None if archive is None else Mender(context, archive)
+        self._histories = Histories(context, self._tip) if comparing else None
         self._recovery = Recovery(context) if storage.recovering() else None
         self._agreements = {rule: make(context, self._catch_up) for rule, make in AGREEMENTS.items()}
         self._handlers = {
@@ -102,6 +111,15 @@ class Machine:
 
     def anchor(self, height: int) -> Anchor | None:
         return self._chain.anchor(height) if 1 <= height <= self._chain.tip else None
+
+    def awaits_verdict(self, block: bytes) -> bool:
+        """If not, the host may answer its `Inquiry` at once, with `UNJUDGED` for what is left."""
+        candidates = self._slate.candidates
+        return block in candidates.blocks and block not in candidates.accepted
+
+    def refusers(self) -> list[bytes]:
+        """The members whose applications are known to refuse a block that we accept at this height."""
+        return self._refusals.refusers_of(self._slate.candidates.accepted.values())
 
     def vitals(self, now: int) -> Vitals:
         return vitals(now, self._context, self._slate, self._agreement, self._recovery)
@@ -173,8 +191,11 @@ class Machine:
     def _on_link(self, now: int, peer: bytes, *, up: bool) -> None:
         context = self._context
         (context.links.up if up else context.links.down)(peer)
-        for part in (self._catch_up, self._sealer, self._server):
-            part.forget(peer)
+        for part in (self._catch_up, self._sealer, self._server, self._refusals, self._histories):
+            if part is not None:
+                part.forget(peer)
+        if self._mender is not None:
+            self._mender.on_link(peer, up=up)
         context.send(peer, self._tip())
         for agreement in self._agreements.values():
             agreement.on_link(now, peer, up=up)
@@ -188,14 +209,12 @@ class Machine:
                 self._at_its_height(now, peer, message)
             case messages.Transactions():
                 self._forwarder.on_transactions(peer, message)
-            case messages.Tip(height, following):
-                # One that has our height final can still vouch for it, though that block removed it.
-                context.links.note_role(peer, following=following and height <= chain.tip)
-                self._catch_up.claim(peer, height)
-                if height < chain.tip:
-                    context.tell_finals(peer, height + 1)
+            case messages.Tip():
+                self._on_tip(now, peer, message)
             case messages.Finals():
                 self._catch_up.on_finals(peer, message)
+                if self._histories is not None:
+                    self._histories.on_finals(peer, message)
             case messages.Fetch():
                 self._server.on_fetch(peer, message, self._slate.candidates)
             case messages.Blocks():
@@ -203,6 +222,8 @@ class Machine:
             case messages.Missing(height) if height == self.height:
                 self._slate.supply.on_missing(peer, message)
                 self._catch_up.on_missing(now, peer, message)
+            case messages.Missing() if self._mender is not None:
+                self._mender.on_missing(now, peer, message)
             case messages.SealRequest():
                 self._sealer.on_request(peer, message)
             case messages.Seal():
@@ -220,6 +241,16 @@ class Machine:
                 context.send(peer, messages.HeightAnswer(token, chain.tip))
             case messages.HeightAnswer() if self._recovery is not None:
                 self._recovery.on_answer(peer, message)
+
+    def _on_tip(self, now: int, peer: bytes, tip: messages.Tip) -> None:
+        context, ours = self._context, self._chain.tip
+        # One that has our height final can still vouch for it, though that block removed it.
+        context.links.note_role(peer, following=tip.following and tip.height <= ours)
+        self._catch_up.claim(peer, tip.height)
+        if tip.height < ours:
+            context.tell_finals(peer, tip.height + 1)
+        if self._histories is not None:
+            self._histories.on_tip(now, peer, tip.height)
 
     def _at_its_height(self, now: int, peer: bytes, message: _AtAHeight) -> None:
         slate = self._slate
@@ -250,6 +281,8 @@ class Machine:
         """It stops at the first block that is not known to be final, so it costs no more than it gains."""
         context, catch_up, anchor, committee = self._context, self._catch_up, message.anchor, self.committee
         context.links.arrivals.pop(peer, None)
+        if self._mender is not None:
+            self._mender.on_blocks(now, peer, message)
         blocks = [block for block in message.blocks if block.height >= self.height]
         if not blocks or blocks[0].height != self.height:
             return
@@ -262,6 +295,7 @@ class Machine:
                 if supply.fetcher.was_asked(peer, hashed.hash) or catch_up.hurried:
                     supply.offer(hashed)
                 return
+            self._slate.note_behind(now)
             known = supply.candidates.blocks.get(hashed.hash)
             if known is None:
                 if hashed.block.pruned_ids and not catch_up.takes_bare(now):
@@ -316,6 +350,8 @@ class Machine:
             self._timers.set(Timer.AGAIN, now)
         slate = self._slate
         slate.advance(now)
+        if self._catch_up.confirmed is not None:
+            slate.note_behind(now)
         if slate.voting:
             self._agreement.advance(now)
         self._forwarder.advance(slate)
@@ -323,6 +359,8 @@ class Machine:
             self._timers.set(Timer.AGAIN, now)
         else:
             self._catch_up.advance(now, slate)
+        if self._mender is not None:
+            self._mender.advance(now)
         for agreement in self._agreements.values():
             agreement.tidy(now)
         return sealed

@@ -38,6 +38,30 @@ class Save:
     """Each replaces the stored seal of its set."""
     recovered: bool = False
     """Ends the state *recovering*."""
+    mended: list[Hashed] = field(default_factory=list)
+    """Checked copies of blocks that were holes in the `Archive`. Only one that was lost may be pruned."""
+
+
+class LostBlockError(Exception):
+    """A final block cannot be read, even without its transactions, until a peer has sent it again."""
+
+
+class Archive(Protocol):
+    """The holes: final blocks that the store should have whole, and has not."""
+
+    @property
+    def missing(self) -> int:
+        """How many holes are known."""
+
+    @property
+    def last_hole(self) -> int:
+        """Its height, or 0."""
+
+    def holes(self, first: int, span: int) -> Sequence[int]:
+        """The lowest from `first` on, and the others that are less than `span` above that one."""
+
+    def is_lost(self, height: int) -> bool:
+        """Whether reading it raises `LostBlockError`."""
 
 
 class Storage(Protocol):
@@ -50,7 +74,10 @@ class Storage(Protocol):
         """Of the final blocks from `first` on."""
 
     def block(self, height: int) -> Block:
-        """A final block, from 1 to the tip. Pruning replaces it with `digests.pruned`."""
+        """A final block, from 1 to the tip. Pruning replaces it with `digests.pruned`.
+
+        It may raise `LostBlockError`, but not for the blocks that a machine reads as it starts.
+        """
 
     def subtrees(self, height: int) -> Sequence[bytes]:
         """The `subtrees` that were saved with a final block."""

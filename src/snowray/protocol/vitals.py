@@ -1,6 +1,6 @@
 """What a validator can say of itself. Its figures of dissent are indicators: no decision rests on them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
 from snowray.protocol.agreement.interface import Agreement
@@ -27,6 +27,8 @@ class Vitals(NamedTuple):
     """Whether the chain can move at the estimated dissent."""
     waited: int | None
     """How long work has been pending at this height."""
+    behind: bool
+    """Whether a block is known to be final at this height."""
     round_trip: int
     patience: int
     recovery_target: int | None
@@ -38,6 +40,14 @@ class Vitals(NamedTuple):
     """For each member that has sent it conflicting votes, how often."""
     objection: str | None
     """Why it has not accepted a block of this height, if there is such a block. It may quote a user."""
+    absent: Collection[bytes]
+    """The members from whom no vote can come."""
+    differing: Mapping[bytes, int]
+    """The linked peers whose final blocks are not ours, each with the first height that differs."""
+    forked: bool
+    """Whether those include an honest member, and the rest cannot move the chain without them."""
+    restored: bool
+    """Whether it must recover before it votes. A follower's key may have had a seat since its backup."""
 
 
 def vitals(
@@ -50,8 +60,9 @@ def vitals(
     heard, enough = standing.heard, committee.can_move(committee.total - absent)
     if heard is None and last is not None:
         heard = min((last.agree + last.oppose) / last.size, 1 - silent)
+    seated, differing = context.me in committee.stakes, committee.stake(context.links.differing)
     return Vitals(
-        role="recovering" if recovery else "validator" if slate.voting else "follower",
+        role="validator" if slate.voting else "recovering" if seated else "follower",
         polls=context.gauge.estimator.polls,
         estimate=standing.estimate,
         upper_bound=standing.upper_bound,
@@ -60,12 +71,17 @@ def vitals(
         enough_stake=enough,
         draws=committee.certificate.draws_to_finalize(standing.estimate),
         moves=enough and committee.certificate.moves(standing.estimate),
-        waited=None if slate.began is None else now - slate.began,
+        waited=max((now - at for at in (slate.began, slate.behind_since) if at is not None), default=None),
+        behind=slate.behind_since is not None,
         round_trip=context.gauge.round_trip,
         patience=context.gauge.patience,
-        recovery_target=recovery.target if recovery else None,
+        recovery_target=recovery.target if recovery and seated else None,
         view=standing.view,
         view_changes=standing.view_changes,
         conflicts=standing.conflicts,
         objection=slate.candidates.objection(),
+        absent=context.links.silent | ({context.me} if seated and not slate.voting else set()),
+        differing=dict(context.links.differing),
+        forked=committee.includes_honest(differing) and not committee.can_move(committee.total - differing),
+        restored=recovery is not None,
     )

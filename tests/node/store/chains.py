@@ -5,7 +5,7 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from snowray.protocol.chain.digests import change_text, final_text, hash_block, proposal_text
+from snowray.protocol.chain.digests import change_text, final_text, hash_block, proposal_text, transaction_ids
 from snowray.protocol.chain.merkle import History
 from snowray.protocol.storage import Final, Save
 from snowray.protocol.wire.messages import Block, Change, Member, Seal, Signature
@@ -58,6 +58,12 @@ def edit(path, old, new):
     content = path.read_bytes()
     assert old in content
     path.write_bytes(content.replace(old, new))
+
+
+def ruin(directory, transaction):
+    """Damage a transaction and its id, so that neither can be made afresh from the other."""
+    for content in (transaction, *transaction_ids([transaction])):
+        edit(directory / "chain.db", content, content[:-1] + bytes([content[-1] ^ 1]))
 
 
 def sql(directory, statement):

@@ -12,7 +12,7 @@ from snowray.node.home import open_home
 from snowray.node.store import opening
 from snowray.node.store.opening import inspect
 from snowray.protocol.storage import Save, Undecided
-from tests.node.store.chains import Grower, edit
+from tests.node.store.chains import Grower, ruin
 from tests.node.store.crashes import files
 
 
@@ -76,7 +76,7 @@ LOSSES = {
     "the database overwritten": lambda old, path: put_in_place(old, path, "chain.db"),
     "a lost database": lambda old, path: (path / "chain.db").unlink(),
     "a lost disk": lambda old, path: [file.unlink() for file in path.glob("chain.*")],
-    "a damaged block": lambda old, path: edit(path / "chain.db", b"payload 1", b"payload X"),
+    "a ruined block": lambda old, path: ruin(path, b"payload 1"),
 }
 
 

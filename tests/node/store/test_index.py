@@ -137,7 +137,10 @@ def test_a_damaged_id_is_not_taken_for_a_miss(path):
     (id,) = transaction_ids([b"old 7"])
     content = (path / "chain.db").read_bytes()
     (path / "chain.db").write_bytes(content.replace(id, id[:-1] + bytes([id[-1] ^ 1])))
-    with open_home(path) as home, pytest.raises(StoreError, match=r"ids of block 1.*--recover"):
+    with open_home(path) as home:
+        assert home.store.locate([id]) == {id: (1, 7)}
+        home.store.prune(1)
+    with open_home(path) as home, pytest.raises(StoreError, match=r"block 1 fails.*--recover"):
         home.store.locate([id])
 
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from snowray.errors import InputError
 from snowray.node.home import open_home
 from snowray.protocol.storage import Save, Undecided
-from tests.node.store.chains import Grower, edit, sql
+from tests.node.store.chains import Grower, edit, ruin, sql
 from tests.node.store.crashes import crashes, files
 
 
@@ -102,11 +102,11 @@ def test_the_key_and_the_genesis_are_enough_to_recover(path, tmp_path):
 
 
 DAMAGE = {
-    "an old block": (lambda path: edit(path / "chain.db", b"payload 1", b"payload X"), "block 1 fails"),
-    "a lost block": (lambda path: sql(path, "DELETE FROM finals WHERE height = 2"), "block 2 is missing"),
-    "lost transactions": (
-        lambda path: sql(path, "DELETE FROM payloads WHERE number = 1"),
-        "block 1 is missing",
+    "an old block": (lambda path: ruin(path, b"payload 1"), "block 1 fails"),
+    "lost blocks": (lambda path: sql(path, "DELETE FROM finals WHERE height < 3"), "block 1 is missing"),
+    "the last block": (
+        lambda path: sql(path, "UPDATE heads SET record = x'00' WHERE number = 3"),
+        "block 3 fails",
     ),
     "a false change": (lambda path: sql(path, "INSERT INTO changes VALUES (1)"), "list of changes"),
     "junk": (lambda path: (path / "chain.db").write_bytes(b"junk" * 5000), "not a database"),
@@ -157,7 +157,7 @@ def test_check_finds_a_damaged_index_and_recovery_keeps_the_blocks(path, snowray
 @pytest.mark.parametrize("damaged", [False, True])
 def test_a_crash_while_recovery_begins_never_leaves_a_store_that_votes(killed, path, tmp_path, damaged):
     if damaged:
-        edit(path / "chain.db", b"payload 1", b"payload X")
+        ruin(path, b"payload 1")
 
     def work():
         with open_home(path, recover=True):
@@ -233,6 +233,6 @@ def test_backup_never_overwrites_and_leaves_no_copy_of_a_damaged_store(killed, p
         ran = snowray("backup", *arguments)
         assert (ran.status, reason in ran.err) == (2, True), ran.err
     assert files(tmp_path / "copy") == before
-    edit(path / "chain.db", b"payload 1", b"payload X")
+    ruin(path, b"payload 1")
     assert "block 1 fails" in snowray("backup", path, tmp_path / "second").err
     assert not files(tmp_path / "second")

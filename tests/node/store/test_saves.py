@@ -228,11 +228,13 @@ def test_a_directory_deleted_in_the_middle_of_a_save_is_noticed(path):
 def test_a_start_reads_no_old_block_and_a_read_notices_its_damage(path):
     with open_home(path) as home:
         grower = Grower(home)
-        grower.grow(b"payload 1")
+        first = grower.grow(b"payload 1")
         grower.grow(b"payload 2")
     edit(path / "chain.db", b"payload 1", b"payload X")
-    with open_home(path) as home, pytest.raises(StoreError, match="block 1 fails its checksum"):
-        home.store.block(1)
+    with open_home(path) as home:
+        assert (home.store.find_holes(None), home.store.holes.missing) == (False, 0)
+        assert home.store.block(1) == pruned(first)
+        assert (home.store.find_holes(None), home.store.holes.missing) == (False, 1)
 
 
 def test_pruning_frees_the_disk_and_keeps_hashes_changes_seals_and_receipts(path, snowray):
@@ -256,4 +258,5 @@ def test_pruning_frees_the_disk_and_keeps_hashes_changes_seals_and_receipts(path
         assert (home.store.changes(), home.store.seal(0)) == ((1,), seal)
         assert home.store.locate(blocks[0].ids) == {blocks[0].ids[0]: (1, 0)}
     checked = snowray("check", path, "--json").json
-    assert (checked["sound"], checked["pruned_blocks"], checked["set_number"]) == (True, 38, 1)
+    assert (checked["damaged_blocks"], checked["pruned_blocks"], checked["set_number"]) == ([], 38, 1)
+    assert (checked["sound"], checked["missing_blocks"]) == (False, 38), "its config says to keep them all"

@@ -12,9 +12,11 @@ from snowray.node.api.door import Guest, guest_of
 from snowray.node.api.requests import HttpError, check_query, json_response, parse_height
 from snowray.node.api.sets import describe_set
 from snowray.node.store import StoreError
+from snowray.node.store.errors import DamagedBlockError
 from snowray.node.validator import Node
 
 MAX_STREAMS = 64
+BEING_FETCHED = "This node is asking its peers for that block. Try again, or ask another node"
 _PIECE_BYTES = 64 * 1024
 
 
@@ -52,6 +54,11 @@ class BlockRoutes:
                 404, f"no block {height}: heights start at 1, and this node is at {validator.height}"
             )
         block = store.block(height)
+        store.examine(height)
+        if block.pruned_ids and store.holes.is_wanted(height):
+            raise HttpError(
+                410, f"block {height} is final, but its transactions are missing. {BEING_FETCHED}"
+            )
         if block.pruned_ids:
             raise HttpError(
                 410, f"block {height} is final, but this node has pruned it. Ask one that keeps it"
@@ -92,6 +99,8 @@ class BlockRoutes:
             pass
         except HttpError as error:
             await _break_off(stream, response, error)
+        except DamagedBlockError as error:
+            await _break_off(stream, response, HttpError(503, f"{error}. {BEING_FETCHED}"))
         except StoreError as error:
             self._validator.stop(error)
             await _break_off(stream, response, HttpError(503, "the node's storage failed"))

@@ -12,7 +12,7 @@ from typing import Any, cast
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from snowray.node.api.blocks import BlockRoutes
+from snowray.node.api.blocks import BEING_FETCHED, BlockRoutes
 from snowray.node.api.door import Door, Guest, guest_of
 from snowray.node.api.monitoring import MonitoringRoutes
 from snowray.node.api.proofs import ProofRoutes
@@ -21,6 +21,7 @@ from snowray.node.api.sets import SetRoutes
 from snowray.node.api.transactions import TransactionRoutes
 from snowray.node.config import HomeConfig
 from snowray.node.store import StoreError
+from snowray.node.store.errors import DamagedBlockError
 from snowray.node.validator import Node
 
 BACKLOG = 256
@@ -98,6 +99,8 @@ async def _guard(
         response = json_response({"error": error.reason.lower()}, error.status)
         response.headers.update({name: text for name, text in error.headers.items() if name == "Allow"})
         return response
+    except DamagedBlockError as error:
+        return json_response({"error": f"{error}. {BEING_FETCHED}"}, 503)
     except StoreError as error:
         validator.stop(error)
         return json_response({"error": "the node's storage failed, and it is stopping"}, 503)

@@ -21,6 +21,7 @@ from snowray.node.peers.dialling import Dialler, DialOutcome
 from snowray.node.peers.link import Link
 from snowray.node.peers.roster import FOLLOWERS, PeerRoster
 from snowray.node.peers.tls import Contexts, certified_key
+from snowray.node.peers.twins import Twins
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.host import Arriving, Event, LinkDown, LinkUp, Received, Sends
 from snowray.protocol.wire import frames
@@ -36,7 +37,7 @@ from snowray.protocol.wire.messages import (
     Tip,
     Want,
 )
-from snowray.protocol.wire.revisions import REVISION, revision_of
+from snowray.protocol.wire.revisions import FIRST_REVISION, REVISION, revision_of
 
 MAX_HANDSHAKES = 256
 MAX_SOURCES = 4
@@ -72,6 +73,10 @@ class Mesh:
         self.roster = PeerRoster(home.path, self.me)
         self.links: dict[bytes, Link] = {}
         """Those that are up, by key."""
+        self.twins = Twins()
+        self._run = secrets.token_bytes(frames.RUN_BYTES)
+        self._joined: dict[Address, bytes] = {}
+        """The key that last answered at each address that we were given to join."""
         self._committee = committee
         self._events, self._ready = events, ready
         self._contexts = Contexts(home.path)
@@ -106,6 +111,11 @@ class Mesh:
             for key, link in self.links.items()
             if link.revision < REVISION and key in contacts
         )
+
+    def upstream(self) -> set[bytes]:
+        """The linked peers that are members, or that we sought out. The rest only follow us."""
+        members, joined = self._committee.stakes, self._joined.values()
+        return {key for key, link in self.links.items() if key in members or link.dialled or key in joined}
 
     def follow_sets(self, committee: Committee, previous: Committee | None) -> None:
         self._committee = committee
@@ -187,6 +197,13 @@ class Mesh:
         contact = self.roster.contacts.get(link.peer)
         return f"the node at {link.remote}" if contact is None else repr(contact.name)
 
+    def name_of(self, key: bytes) -> str:
+        if key in self.links:
+            return self.name(self.links[key])
+        if (contact := self.roster.contacts.get(key)) is not None:
+            return repr(contact.name)
+        return "this node" if key == self.me else f"the key {key.hex()[:12]}"
+
     def complain(self, topic: object, text: str) -> None:
         """At most one line on each topic in half a minute."""
         now = time.monotonic()
@@ -252,7 +269,8 @@ class Mesh:
             if not link.secure:
                 return
             self._identify(link)
-            link.say(now, frames.hello(self._committee.terms.chain))
+            run = b"" if link.revision == FIRST_REVISION else self._run
+            link.say(now, frames.hello(self._committee.terms.chain, run))
         inbox = link.inbox
         was_greeted, block_bytes = inbox.greeted, inbox.block_bytes
         messages = link.read(now)
@@ -316,7 +334,13 @@ class Mesh:
 
     def _establish(self, link: Link, now: int) -> bool:
         """A link is up only after a hello: to a client that is refused, the handshake seems to succeed."""
-        if old := self.links.get(link.peer):
+        old = self.links.get(link.peer)
+        if link in self._invited:
+            self._joined[link.remote] = link.peer
+        if link.admitted and not link.nameless:
+            seen = (link.peer, link.inbox.run, self.name(link), link.remote.host)
+            self.twins.note_hello(now, *seen, contested=old is not None)
+        if old is not None:
             # When both dial at once, both ends must keep the same link: the one from the greater key.
             crossed = old.dialled != link.dialled and now - old.began_at < _HANDSHAKE and not old.nameless
             if link.nameless or (crossed and old.dialled == (self.me > link.peer)):

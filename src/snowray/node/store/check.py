@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from snowray.node.store.database import DATABASE, StoreTables, version_of
-from snowray.node.store.errors import DamagedError, DamagedIndexError
+from snowray.node.store.errors import DamagedBlockError, DamagedError, DamagedIndexError
 from snowray.node.store.index import INDEX, MERGE_STEP, PLACE_BITS, belongs, fingerprints, run_files
 from snowray.node.store.migration import check_old
 from snowray.node.store.reading import read_database
@@ -18,6 +18,7 @@ from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.digests import Hashed, hash_block, proposal_text
 from snowray.protocol.chain.merkle import History
 from snowray.protocol.chain.signing import change_problem, is_sealed, verify
+from snowray.protocol.wire.messages import Block
 
 
 class Summary(NamedTuple):
@@ -27,25 +28,37 @@ class Summary(NamedTuple):
     pruned_blocks: int = 0
     set_number: int = 0
     recovering: bool = False
+    missing_blocks: int = 0
+    """Those that should have their transactions, and do not. The damaged are among them."""
+    earliest_whole_block: int = 1
+    """From this height on, no block lacks its transactions."""
+    damaged_blocks: tuple[int, ...] = ()
+    """The heights of those that a node mends by itself, or with a peer's copy."""
 
 
-def check_database(path: Path, genesis: Committee) -> Summary:
+def check_database(path: Path, genesis: Committee, keep_blocks: int | None = None) -> Summary:
+    """It raises `DamagedError` for any damage that a node cannot run with."""
+
     def check(connection: sqlite3.Connection) -> Summary:
         (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
         if verdict != "ok":
             raise DamagedError(" ".join(verdict.split()))
         if version_of(connection) == 1:
             return Summary(1, *check_old(connection, genesis))
-        return _check_tables(StoreTables(connection), genesis)
+        return _check_tables(StoreTables(connection), genesis, keep_blocks)
 
     return read_database(path, check)
 
 
-def _check_tables(tables: StoreTables, genesis: Committee) -> Summary:
+def _check_tables(tables: StoreTables, genesis: Committee, keep_blocks: int | None) -> Summary:
     committee, changes, transactions, pruned = genesis, [], 0, 0
-    for block, _, ids, _ in _linked_blocks(tables, genesis.terms.chain):
-        transactions, pruned = transactions + len(ids), pruned + bool(block.pruned_ids)
-        if block.change is not None:
+    floor = 0 if keep_blocks is None else tables.state.height - keep_blocks
+    missing = last_bare = 0
+    for height, block, count in _linked_blocks(tables, genesis.terms.chain):
+        transactions += count
+        if block is None or block.pruned_ids:
+            pruned, missing, last_bare = pruned + 1, missing + (block is None or height > floor), height
+        if block is not None and block.change is not None:
             if problem := change_problem(committee, block.change, verify):
                 raise DamagedError(f"in block {block.height}, {problem}")
             _check_seal(tables, committee)
@@ -56,27 +69,42 @@ def _check_tables(tables: StoreTables, genesis: Committee) -> Summary:
         raise DamagedError("the list of changes to the set does not match the blocks")
     tables.undecided()
     state, version = tables.state, version_of(tables.connection)
-    return Summary(version, state.height, transactions, pruned, committee.number, state.recovering)
+    holes = (missing, last_bare + 1, tuple(sorted(tables.damaged)))
+    return Summary(version, state.height, transactions, pruned, committee.number, state.recovering, *holes)
 
 
-def _linked_blocks(tables: StoreTables, chain: bytes) -> Iterator[Hashed]:
+def _linked_blocks(tables: StoreTables, chain: bytes) -> Iterator[tuple[int, Block | None, int]]:
+    """Each height, its block unless that is lost, and its count of transactions."""
     history, parent = History(0, lambda height: tables.final(height).subtrees), chain
+    needed = {*tables.changes(), tables.state.height}
     for height in range(1, tables.state.height + 1):
-        row, hashed = tables.final(height), hash_block(chain, tables.block(height))
-        block = hashed.block
-        if (hashed.hash, block.height, block.parent) != (row.contents.hash, height, parent):
-            raise DamagedError(f"block {height} does not follow the one before it")
-        if not verify(block.proposer, block.signature, proposal_text(hashed)):
-            raise DamagedError(f"block {height} has a false signature")
-        if tables.ids(height) != b"".join(hashed.ids):
-            raise DamagedError(f"the ids of block {height} do not match its transactions")
-        wrong_root = block.place is None and block.history != history.root
-        if wrong_root or history.append(hashed.hash) != list(row.subtrees):
+        row, ids = tables.final(height), tables.ids(height)
+        try:
+            block = tables.block(height)
+        except DamagedBlockError:
+            if height in needed:
+                raise
+            block = None
+        if block is not None:
+            _check_block(hash_block(chain, block), (row.contents.hash, height, parent), ids, history.root)
+        if history.append(parent := row.contents.hash) != list(row.subtrees):
             raise DamagedError(f"block {height} does not match the tree of earlier blocks")
-        parent = hashed.hash
-        yield hashed
+        yield height, block, len(ids) // 32
     if parent != (tables.state.hash or chain):
         raise DamagedError("the last block is not the one that was saved last")
+
+
+def _check_block(hashed: Hashed, place: tuple[bytes, int, bytes], ids: bytes, history: bytes) -> None:
+    """`place` is the hash, height and parent that it must have."""
+    block, (_, height, _) = hashed.block, place
+    if (hashed.hash, block.height, block.parent) != place:
+        raise DamagedError(f"block {height} does not follow the one before it")
+    if not verify(block.proposer, block.signature, proposal_text(hashed)):
+        raise DamagedError(f"block {height} has a false signature")
+    if ids != b"".join(hashed.ids):
+        raise DamagedError(f"the ids of block {height} do not match its transactions")
+    if block.place is None and block.history != history:
+        raise DamagedError(f"block {height} does not match the tree of earlier blocks")
 
 
 def _check_seal(tables: StoreTables, committee: Committee) -> None:

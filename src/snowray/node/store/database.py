@@ -8,7 +8,7 @@ import secrets
 import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -16,8 +16,9 @@ import msgspec
 from msgspec.structs import replace
 
 from snowray.node import disk
-from snowray.node.store.errors import DamagedError, StoreError
-from snowray.protocol.chain.digests import Hashed, hash_block
+from snowray.node.store.errors import DamagedBlockError, DamagedError, StoreError
+from snowray.protocol.chain.digests import Hashed, hash_block, transaction_ids
+from snowray.protocol.chain.merkle import History
 from snowray.protocol.storage import Final, Save, Undecided
 from snowray.protocol.wire.messages import Block, Record, Seal, encode
 
@@ -46,7 +47,7 @@ class Contents(Record, frozen=True):
     number: int
     hash: bytes
     bare: bool
-    """Whether it was already pruned when it came."""
+    """Whether it lacks its transactions, as when it came pruned, or they were found damaged."""
 
 
 class FinalRow(Record, frozen=True):
@@ -120,7 +121,10 @@ def empty_log(connection: sqlite3.Connection) -> None:
 
 
 class StoreTables:
-    """Reads and writes of rows. The caller begins and commits transactions."""
+    """Reads and writes of rows. The caller begins and commits transactions.
+
+    A read of a damaged final block gives as much as the other records can vouch for, and notes its height.
+    """
 
     def __init__(self, connection: sqlite3.Connection, state: StoreState | None = None) -> None:
         self.connection = connection
@@ -130,27 +134,65 @@ class StoreTables:
         )
         self.written = 0
         """About how many pages have been written. The caller may reset it."""
+        self.damaged: set[int] = set()
 
     def _record(self, query: str, row: int, what: str) -> memoryview:
         found = self._run(query, (row,)).fetchone()
         return _checked(found and found[0], row, what)
 
-    def final(self, height: int) -> FinalRow:
+    def _stored_final(self, height: int) -> FinalRow:
         query = "SELECT record FROM finals WHERE height = ?"
         return _read_final(self._record(query, height, f"block {height}"))
 
-    def hashes(self, first: int, last: int) -> list[bytes]:
+    def final(self, height: int) -> FinalRow:
+        try:
+            return self._stored_final(height)
+        except DamagedError:
+            with suppress(DamagedError):
+                row = self._rebuilt_final(height)
+                self.damaged.add(height)
+                return row
+            raise
+
+    def _rebuilt_final(self, height: int) -> FinalRow:
+        """Contents are numbered in the order of their heights, and the next block names this one's hash."""
+        state, what = self.state, f"block {height}"
+        before = self._stored_final(height - 1).contents.number if height > 1 else 0
+        (number,) = self._run(
+            "SELECT coalesce(min(number), 0) FROM heads WHERE number > ?", (before,)
+        ).fetchone()
+        stripped = replace(self._head(number, what), pruned_ids=self._ids(number, what))
+        found, named = hash_block(state.chain or b"", stripped).hash, state.hash
+        if height != state.height:
+            named = self._head(self._stored_final(height + 1).contents.number, what).parent
+        if found != named:
+            raise DamagedError(f"{what} has the wrong hash")
+        subtrees = History(height - 1, lambda earlier: self._stored_final(earlier).subtrees).append(found)
+        return FinalRow(Contents(number, found, self._payload(number) is None), subtrees)
+
+    def finals(self, first: int, last: int) -> list[FinalRow]:
         rows = dict(
             self._run("SELECT height, record FROM finals WHERE height BETWEEN ? AND ?", (first, last))
         )
-        return [
-            _read_final(_checked(rows.get(height), height, f"block {height}")).contents.hash
-            for height in range(first, last + 1)
-        ]
+        heights = range(first, last + 1)
+        try:
+            return [_read_final(_checked(rows.get(height), height, "a block")) for height in heights]
+        except DamagedError:
+            return [self.final(height) for height in heights]
+
+    def hashes(self, first: int, last: int) -> list[bytes]:
+        return [row.contents.hash for row in self.finals(first, last)]
 
     def ids(self, height: int) -> bytes:
         """Of a final block's transactions, joined."""
-        return self._ids(self.final(height).contents.number, f"block {height}")
+        number = self.final(height).contents.number
+        try:
+            return self._ids(number, f"block {height}")
+        except DamagedError:
+            self.damaged.add(height)
+            if (transactions := self._payload(number)) is None:
+                raise
+            return b"".join(transaction_ids(transactions))
 
     def _ids(self, number: int, what: str) -> bytes:
         return bytes(self._record("SELECT ids FROM heads WHERE number = ?", number, what))
@@ -163,15 +205,27 @@ class StoreTables:
             return [cast(bytes, ids[32 * index : 32 * index + 32]) for index in indexes]
 
     def block(self, height: int) -> Block:
+        """It comes pruned if its transactions are damaged. If more is, this raises `DamagedBlockError`."""
         contents = self.final(height).contents
-        return self._block(contents, contents.bare or height <= self.state.pruned, f"block {height}")
+        try:
+            head = self._head(contents.number, f"block {height}")
+            if not contents.bare and height > self.state.pruned:
+                if (transactions := self._payload(contents.number)) is not None:
+                    return replace(head, transactions=transactions)
+                self.damaged.add(height)
+            return replace(head, pruned_ids=self.ids(height))
+        except DamagedError as error:
+            self.damaged.add(height)
+            raise DamagedBlockError(str(error)) from None
 
-    def _block(self, contents: Contents, bare: bool, what: str) -> Block:
-        head = _read_head(self._record("SELECT record FROM heads WHERE number = ?", contents.number, what))
-        if bare:
-            return replace(head, pruned_ids=self._ids(contents.number, what))
-        payload = self._record("SELECT record FROM payloads WHERE number = ?", contents.number, what)
-        return replace(head, transactions=_read_payload(payload))
+    def _head(self, number: int, what: str) -> Block:
+        return _read_head(self._record("SELECT record FROM heads WHERE number = ?", number, what))
+
+    def _payload(self, number: int) -> tuple[bytes, ...] | None:
+        """None if it is absent or damaged."""
+        with suppress(DamagedError):
+            return _read_payload(self._record("SELECT record FROM payloads WHERE number = ?", number, ""))
+        return None
 
     def undecided(self) -> Undecided | None:
         state = self.state
@@ -184,7 +238,10 @@ class StoreTables:
         if contents is None or self.state.chain is None:
             return None
         what = f"the block of the last {name}"
-        hashed = hash_block(self.state.chain, self._block(contents, contents.bare, what))
+        if (transactions := self._payload(contents.number)) is None:
+            raise DamagedError(f"{what} fails its checksum")
+        head = self._head(contents.number, what)
+        hashed = hash_block(self.state.chain, replace(head, transactions=transactions))
         if hashed.hash != contents.hash:
             raise DamagedError(f"{what} has the wrong hash")
         return hashed
@@ -217,6 +274,8 @@ class StoreTables:
         for contents in set(promised).difference(finals, (hold, proposal)):
             self._run("DELETE FROM heads WHERE number = ?", (contents.number,))
             self._run("DELETE FROM payloads WHERE number = ?", (contents.number,))
+        for hashed in save.mended:
+            self.rewrite(hashed)
         for seal in save.seals:
             self._put("REPLACE INTO seals VALUES (?, ?)", seal.set_number, encode(seal))
         recovering = state.recovering and not save.recovered
@@ -235,18 +294,47 @@ class StoreTables:
 
     def _contents(self, hashed: Hashed, known: list[Contents]) -> Contents:
         """Write the block's contents, unless they are among the `known`."""
-        block, bare = hashed.block, bool(hashed.block.pruned_ids)
+        bare = bool(hashed.block.pruned_ids)
         for contents in known:
             if contents.hash == hashed.hash and contents.bare == bare:
                 return contents
         number = self.state.numbers + 1
         self.state = replace(self.state, numbers=number)
-        head = encode(replace(block, transactions=(), pruned_ids=b""))
-        self._put("INSERT INTO heads VALUES (?, ?, ?)", number, b"".join(hashed.ids), head)
-        if not bare:
-            self._put("INSERT INTO payloads VALUES (?, ?)", number, encode(block.transactions))
+        self._put_contents(number, hashed, whole=not bare)
         known.append(Contents(number, hashed.hash, bare))
         return known[-1]
+
+    def _put_contents(self, number: int, hashed: Hashed, *, whole: bool) -> None:
+        head = encode(replace(hashed.block, transactions=(), pruned_ids=b""))
+        self._put("REPLACE INTO heads VALUES (?, ?, ?)", number, b"".join(hashed.ids), head)
+        if whole:
+            self._put("REPLACE INTO payloads VALUES (?, ?)", number, encode(hashed.block.transactions))
+
+    def rewrite(self, hashed: Hashed) -> None:
+        """Write a final block afresh. A pruned copy leaves the stored transactions, even damaged ones."""
+        height = hashed.block.height
+        contents = self.final(height).contents
+        if hashed.hash != contents.hash:
+            raise DamagedError(f"block {height} has the wrong hash")
+        whole = not hashed.block.pruned_ids and height > self.state.pruned
+        self._put_contents(contents.number, hashed, whole=whole)
+        self.mark(height, bare=not whole and self._payload(contents.number) is None)
+        self.damaged.discard(height)
+
+    def mark(self, height: int, *, bare: bool) -> None:
+        row = self.final(height)
+        row = replace(row, contents=replace(row.contents, bare=bare))
+        self._put("REPLACE INTO finals VALUES (?, ?)", height, encode(row))
+
+    def unprune(self, height: int) -> bool:
+        """Ready a pruned block for `state.pruned` to fall below it. Returns whether it is a hole then."""
+        number = self.final(height).contents.number
+        query = "SELECT total(length(ids)) FROM heads WHERE number = ?"
+        is_empty = self._run(query, (number,)).fetchone()[0] == len(_summed(b"", number))
+        if is_empty:
+            self._put("REPLACE INTO payloads VALUES (?, ?)", number, encode(()))
+        self.mark(height, bare=not is_empty)
+        return not is_empty
 
     def _append(self, final: Final, contents: Contents) -> None:
         block, state = final.hashed.block, self.state

@@ -5,6 +5,8 @@ import sqlite3
 
 import msgspec
 
+from snowray.protocol.storage import LostBlockError
+
 FAULTS = (sqlite3.Error, OSError, UnicodeDecodeError, msgspec.DecodeError, MemoryError)
 """What the libraries raise for a failing disk or a damaged file."""
 _HOST_FAULTS = tuple(
@@ -20,6 +22,10 @@ class StoreError(Exception):
 
 class DamagedError(StoreError):
     """What is stored is not what was written. `--recover` mends it."""
+
+
+class DamagedBlockError(DamagedError, LostBlockError):
+    """One final block cannot be read. The store can still be used, and a peer's copy mends it."""
 
 
 class DamagedIndexError(StoreError):

@@ -160,6 +160,9 @@ class Index:
         for height, some in matches.items():
             stored = self._tables.ids_at(height, [place for _, place in some])
             for (id, place), there in zip(some, stored, strict=True):
+                if id != there:
+                    # This read is checked, and makes damaged ids afresh if the block has its transactions.
+                    there = self._tables.ids(height)[32 * place : 32 * place + 32]
                 if id == there:
                     found[id] = height, place
                 else:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import wraps
 from pathlib import Path
@@ -10,7 +10,15 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from snowray.node import disk
 from snowray.node.store.database import DATABASE, LOG, PAGE_BYTES, StoreTables, connect, empty_log
-from snowray.node.store.errors import FAULTS, DamagedError, DamagedIndexError, StoreError, store_error
+from snowray.node.store.errors import (
+    FAULTS,
+    DamagedBlockError,
+    DamagedError,
+    DamagedIndexError,
+    StoreError,
+    store_error,
+)
+from snowray.node.store.holes import Holes
 from snowray.node.store.index import INDEX, Index
 from snowray.node.store.mark import MarkWriter
 from snowray.node.store.watch import LOG_BYTES_KEPT, Watch
@@ -41,13 +49,18 @@ _Result = TypeVar("_Result")
 def _guarded(
     method: Callable[Concatenate["Store", _Arguments], _Result],
 ) -> Callable[Concatenate["Store", _Arguments], _Result]:
-    """Any failure is a `StoreError`, and so is every call after it: memory may be ahead of the disk."""
+    """Any failure is a `StoreError`, and so is every call after it: memory may be ahead of the disk.
+
+    Only after a `DamagedBlockError` does the store go on.
+    """
 
     @wraps(method)
     def guarded(store: "Store", /, *arguments: _Arguments.args, **named: _Arguments.kwargs) -> _Result:
         if store._failure is None:
             try:
                 return method(store, *arguments, **named)
+            except DamagedBlockError:
+                raise
             except (StoreError, *FAULTS) as error:
                 store._fail(store_error(error))
         raise StoreError(store._failure)
@@ -58,7 +71,7 @@ def _guarded(
 class Store:
     """Use `opening.open_store`, which first decides whether the files can be trusted."""
 
-    def __init__(self, directory: Path, chain: bytes) -> None:
+    def __init__(self, directory: Path, chain: bytes, damaged: Iterable[int] = ()) -> None:
         self._path = directory / DATABASE
         self._chain = chain
         self._failure: str | None = None
@@ -70,6 +83,8 @@ class Store:
             self._sync_log()
             disk.sync(directory)
             self._tables = StoreTables(self._connection)
+            self._tables.damaged.update(damaged)
+            self.holes = Holes(self._tables, chain)
             self._changes = self._tables.changes()
             recovering = self._tables.state.recovering
             self._mark = stack.enter_context(closing(MarkWriter(directory, recovering=recovering)))
@@ -114,6 +129,7 @@ class Store:
             self._mark.witness.whole = save.recovered
         self._tables.write(save)
         self._commit()
+        self.holes.note(save)
         for final in save.final:
             self._index.add(final.hashed.ids)
             if final.hashed.block.change is not None:
@@ -169,6 +185,16 @@ class Store:
         return self._index.maintain()
 
     @_guarded
+    def find_holes(self, keep_blocks: int | None) -> bool:
+        """Do a few milliseconds of that. Returns whether more is waiting. Call it before `prune`."""
+        self.holes.count(keep_blocks)
+        if self.holes.needs_repair:
+            self._begin()
+            self.holes.repair()
+            self._commit()
+        return not self.holes.is_counted
+
+    @_guarded
     def prune(self, keep_blocks: int) -> bool:
         """Drop some transactions from before the last `keep_blocks`. Returns whether more are waiting.
 
@@ -206,6 +232,12 @@ class Store:
     @_guarded
     def block(self, height: int) -> Block:
         return self._tables.block(self._final(height))
+
+    @_guarded
+    def examine(self, height: int) -> None:
+        """Read the ids of a final block, which `block` does not need, so that damage to them is mended."""
+        with suppress(DamagedError):
+            self._tables.ids(self._final(height))
 
     @_guarded
     def subtrees(self, height: int) -> Sequence[bytes]:

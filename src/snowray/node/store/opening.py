@@ -83,8 +83,9 @@ def inspect(directory: Path) -> Inspection:
         tables = StoreTables(connection)
         state = tables.state
         tables.undecided()
-        if state.height:
-            tables.block(state.height)
+        # A node cannot start without these, so it could not fetch them again.
+        for height in filter(None, [*tables.changes()[-2:], state.height]):
+            tables.block(height)
         return Inspection(version, Owner(state.key, state.chain), state.saves, state.height, state.recovering)
 
     return read_database(path, read)
@@ -134,14 +135,15 @@ def open_store(
     `warn` is called before `recover` marks a store that looks sound, and may raise to leave it unmarked.
     """
     owner = Owner(key, genesis.terms.chain)
+    damaged: tuple[int, ...] = ()
     try:
         if recover:
-            _begin_recovery(directory, owner, genesis, warn)
+            damaged = _begin_recovery(directory, owner, genesis, warn)
         else:
             if cancel:
                 _cancel_recovery(directory, owner, genesis)
             _prepare(directory, owner, genesis)
-        return Store(directory, genesis.terms.chain)
+        return Store(directory, genesis.terms.chain, damaged)
     except (StoreError, *FAULTS) as error:
         raise refusal(directory, error) from None
 
@@ -176,8 +178,13 @@ def _prepare(directory: Path, owner: Owner, genesis: Committee) -> None:
         update_state(directory, chain=owner.chain)
 
 
-def _begin_recovery(directory: Path, owner: Owner, genesis: Committee, warn: Callable[[str], None]) -> None:
-    """Keep the store if all of it is sound, and else set it aside. Either way, it ends up recovering."""
+def _begin_recovery(
+    directory: Path, owner: Owner, genesis: Committee, warn: Callable[[str], None]
+) -> tuple[int, ...]:
+    """Keep the store if a node can run with it, and else set it aside. Either way, it ends up recovering.
+
+    Returns the heights of the damaged blocks that it has kept.
+    """
     try:
         found = inspect(directory)
         check_owner(directory, found, owner)
@@ -189,7 +196,7 @@ def _begin_recovery(directory: Path, owner: Owner, genesis: Committee, warn: Cal
         mark = SaveMark(found.saves, found.height) if whole else SaveMark()
         # From here on, a crash leaves a directory that opens only for recovery.
         write_mark(directory, mark._replace(stale=True), whole=whole)
-        check_database(directory / DATABASE, genesis)
+        damaged = check_database(directory / DATABASE, genesis).damaged_blocks
         if behind:
             _copy_log_aside(directory)
         if found.version == 1:
@@ -201,13 +208,14 @@ def _begin_recovery(directory: Path, owner: Owner, genesis: Committee, warn: Cal
         write_mark(directory, SaveMark(stale=True), whole=False)
         _set_aside(directory, error)
         create_store(directory, owner, recovering=True)
-        return
+        return ()
     try:
         check_index(directory)
     except DamagedIndexError:
         for path in (directory / INDEX).glob("*.run"):
             path.unlink()
     write_mark(directory, mark, whole=whole)
+    return damaged
 
 
 def _sound_warning(directory: Path, whole: bool) -> str:

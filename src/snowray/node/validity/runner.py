@@ -15,11 +15,10 @@ from typing import NamedTuple
 import msgspec
 
 from snowray.errors import InputError
-from snowray.node.validity.worker import LOADING_S, TRANSACTION_S
+from snowray.node.validity.worker import END_OF_TURN, LOADING_S, TRANSACTION_S
 
-CALL_S = 3.0
-"""After this long, a call leaves the rest of its transactions unjudged."""
-_CHUNK = 256
+_RELOAD_S = 3.0
+"""The longest that one turn waits for a new process to load the function."""
 _RETRY_S = 5.0
 _WORKER = Path(__file__).with_name("worker.py")
 
@@ -35,11 +34,12 @@ class Verdicts(NamedTuple):
 
 
 class Runner:
-    """Its calls block, and only one thread may make them."""
+    """Its calls block, and only one thread at a time may make any but `interrupt`."""
 
     def __init__(self, function: str) -> None:
         self._function = function
         self._retry_at = 0.0
+        self._interrupted = False
         self._start()
 
     def _start(self) -> None:
@@ -51,6 +51,14 @@ class Runner:
             self._process = subprocess.Popen(
                 line, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()], start_new_session=True
             )
+
+    def interrupt(self) -> None:
+        """Make the call that is under way return with no verdict on what is left, and so all later ones."""
+        self._interrupted = True
+        self._process.kill()
+        # A process that the function has forked may still hold the other end.
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         self._process.kill()
@@ -82,37 +90,37 @@ class Runner:
         return True
 
     def _is_ready(self) -> bool:
-        if time.monotonic() < self._retry_at:
+        if self._interrupted or time.monotonic() < self._retry_at:
             return False
         if self._process.poll() is not None:
             self._restart()
         try:
-            return self.load(CALL_S)
+            return self.load(_RELOAD_S)
         except InputError as error:
-            _log.error("%r. This node takes no new transaction until it can be", str(error))
+            if not self._interrupted:
+                _log.error("%r. This node takes no new transaction until it can be", str(error))
             self._retry_at = time.monotonic() + _RETRY_S
             self.close()
             return False
 
     def judge(self, transactions: Sequence[bytes]) -> Verdicts:
-        """It stops at the first that is fatal, so a batch of those costs no more than one."""
+        """One turn. It stops at the first that is fatal, and judges none only if it cannot run."""
         reasons: list[str | None] = []
         if not self._is_ready():
             return Verdicts(reasons, False)
-        deadline = time.monotonic() + CALL_S
         # The worker's own alarm should come first.
         self._socket.settimeout(2 * TRANSACTION_S)
         try:
-            for place in range(len(transactions)):
-                if place % _CHUNK == 0:
-                    self._socket.sendall(pickle.dumps(transactions[place : place + _CHUNK]))
-                reasons.append(_read_reason(self._replies.readline()))
-                if time.monotonic() > deadline and len(reasons) < len(transactions):
-                    self._restart()
-                    break
+            self._socket.sendall(pickle.dumps(transactions))
+            while (line := self._replies.readline()) != END_OF_TURN:
+                reasons.append(_read_reason(line))
         except (OSError, msgspec.DecodeError) as error:
+            if self._interrupted:
+                return Verdicts(reasons, False)
             hung = isinstance(error, TimeoutError) or self._ending() == -signal.SIGALRM
             self._restart()
+            if len(reasons) >= len(transactions):
+                return Verdicts(reasons[: len(transactions)], False)
             fault = f"took over {TRANSACTION_S:g} s" if hung else "ended its process"
             return Verdicts([*reasons, f"the validity function {fault}"], True)
         return Verdicts(reasons, False)

@@ -1,7 +1,8 @@
 """The process that runs the function. It is started by its path, and imports nothing of Snowray.
 
 It reads pickled lists of transactions from the node, and writes a line of JSON for each: null to accept it,
-or the reason to refuse it. Its first line says in the same way whether the function could be loaded.
+or the reason to refuse it. It ends each list with a line of false, early if its turn is over.
+Its first line says in the same way whether the function could be loaded.
 An alarm ends the process when a call takes too long, even inside C code, and even if the node has died.
 """
 
@@ -11,6 +12,7 @@ import pickle
 import signal
 import socket
 import sys
+import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,7 +21,10 @@ from pathlib import Path
 from types import ModuleType
 
 TRANSACTION_S, LOADING_S = 1.0, 30.0
+TURN_S = 0.05
+"""After this long it begins no more transactions of a list."""
 _REASON_CHARACTERS = 200
+END_OF_TURN = b"false\n"
 
 Function = Callable[[bytes], object]
 
@@ -69,9 +74,14 @@ def _serve(node: socket.socket, home: str, name: str) -> None:
     say(None)
     with node.makefile("rb") as requests:
         while True:
-            for transaction in pickle.load(requests):
+            transactions = pickle.load(requests)
+            ends = time.monotonic() + TURN_S
+            for transaction in transactions:
                 signal.setitimer(signal.ITIMER_REAL, TRANSACTION_S)
                 say(_judge(function, transaction))
+                if time.monotonic() >= ends:
+                    break
+            node.sendall(END_OF_TURN)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from snowray.protocol.blocks.candidates import Candidates
 from snowray.protocol.chain.chain import payload_bytes
 from snowray.protocol.context import Context
 from snowray.protocol.proofs.sealing import Sealer
+from snowray.protocol.storage import LostBlockError
 from snowray.protocol.wire.messages import (
     MAX_BLOCK_BYTES,
     MAX_BLOCK_TRANSACTIONS,
@@ -51,7 +52,10 @@ class Server:
         run: list[Block] = []
         size = count = 0
         for height in range(fetch.height, min(last + 1, fetch.height + MAX_RUN)):
-            block = self._context.chain.block(height)
+            try:
+                block = self._context.chain.block(height)
+            except LostBlockError:
+                break
             size, count = size + payload_bytes(block), count + len(block.transactions)
             if (
                 size > MAX_BLOCK_BYTES

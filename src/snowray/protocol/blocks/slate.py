@@ -24,6 +24,8 @@ class Slate:
         self.turns: Turns | None = None
         self.began: int | None = None
         """When we first knew of work."""
+        self.behind_since: int | None = None
+        """When we first knew that a block is final here. Only health reads it."""
         self.nudged = False
         """Whether a peer is known to need this height decided."""
         self.backed: bytes | None = None
@@ -45,6 +47,10 @@ class Slate:
             self.began = self.turns = None
         if self.turns is not None and self.backed is None and self.leader is None:
             self.turns.advance(now)
+
+    def note_behind(self, now: int) -> None:
+        if self.behind_since is None:
+            self.behind_since = now
 
     def share_work(self, now: int) -> None:
         """If a turn has passed in silence, tell everyone that there is work, and count the turns afresh.

@@ -8,7 +8,7 @@ from snowray.protocol.chain import merkle
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.digests import Hashed, proposal_text
 from snowray.protocol.chain.signing import Crypto, change_problem, is_sealed
-from snowray.protocol.storage import Final, Save, Storage
+from snowray.protocol.storage import Final, LostBlockError, Save, Storage
 from snowray.protocol.wire.messages import (
     NO_HASH,
     Anchor,
@@ -112,13 +112,24 @@ class Chain:
         return self._new_problem(block) if block.place is None else self._old_problem(block)
 
     def _old_problem(self, block: Block) -> str | None:
-        """Its hash leaves out all that version 1 did not have, so each of those has one allowed value."""
-        allowed = (
-            self.is_old
-            and self.committee.places[block.proposer] == block.place
-            and (block.history, block.change, block.handover) == (NO_HASH, None, ())
-        )
+        allowed = self.is_old and self._has_old_form(block)
         return None if allowed else "it is of version 1, where no such block can stand"
+
+    def _has_old_form(self, block: Block) -> bool:
+        """Its hash leaves out all that version 1 did not have, so each of those has one allowed value."""
+        rest = (block.history, block.change, block.handover, block.time)
+        return self._genesis.places.get(block.proposer) == block.place and rest == (NO_HASH, None, (), None)
+
+    def is_copy(self, hashed: Hashed, height: int) -> bool:
+        """Whether it is the final block of this height, even in the fields that its hash leaves out."""
+        block, change = hashed.block, hashed.block.change
+        return (
+            [hashed.hash] == self.hashes(height, 1)
+            and not (block.pruned_ids and (block.transactions or len(block.pruned_ids) % 32))
+            and (block.place is None or self._has_old_form(block))
+            and (change is None or (change.chain, change.replaces) == (self.id, self.set_number(height)))
+            and self._crypto.verify(block.proposer, block.signature, proposal_text(hashed))
+        )
 
     def _new_problem(self, block: Block) -> str | None:
         verify = self._crypto.verify
@@ -183,7 +194,10 @@ class Chain:
         if seal.height == height:
             return Anchor(seal)
         if self._last_header is None or self._last_header.height != seal.height:
-            self._last_header = self._crypto.hash_block(self.id, self.block(seal.height)).header
+            try:
+                self._last_header = self._crypto.hash_block(self.id, self.block(seal.height)).header
+            except LostBlockError:
+                return None
         if self._last_header is None:
             return Anchor(self._old_seals[height]) if height in self._old_seals else None
         return Anchor(seal, self._last_header, merkle.path(height - 1, seal.height - 1, self.history.span))

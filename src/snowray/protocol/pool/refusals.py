@@ -3,6 +3,9 @@
 Ours accepted them, so they would stay in the pool, and spoil every block that we propose.
 """
 
+from collections.abc import Iterable
+
+from snowray.protocol.chain.digests import Hashed
 from snowray.protocol.context import Context
 from snowray.protocol.pool.pool import Pool
 from snowray.protocol.wire.messages import Refused
@@ -13,6 +16,8 @@ class Refusals:
         self._context = context
         self._pool = pool
         self._refusers: dict[bytes, set[bytes]] = {}
+        self._latest: dict[bytes, bytes] = {}
+        """One transaction that each linked member has lately refused."""
 
     def on_refused(self, peer: bytes, message: Refused) -> None:
         """One goes when those who refuse it, with those who are silent, have enough stake to keep it out.
@@ -22,6 +27,7 @@ class Refusals:
         committee, silent = self._context.chain.committee, self._context.links.silent
         if peer not in committee.stakes:
             return
+        self._latest[peer] = message.ids[0]
         linked = committee.total - self._context.links.silent_stake
         for id in filter(self._pool.__contains__, message.ids):
             refusers = self._refusers.setdefault(id, set())
@@ -29,6 +35,14 @@ class Refusals:
             if not committee.can_move(linked - committee.stake(refusers - silent)):
                 self._pool.remove([id])
                 del self._refusers[id]
+
+    def refusers_of(self, blocks: Iterable[Hashed]) -> list[bytes]:
+        """The members who are known to refuse one of these. While a block is stuck, they say so each slot."""
+        ids = {id for hashed in blocks for id in hashed.ids} if self._latest else ()
+        return [peer for peer, id in self._latest.items() if id in ids]
+
+    def forget(self, peer: bytes) -> None:
+        self._latest.pop(peer, None)
 
     def tidy(self) -> None:
         self._refusers = {id: peers for id, peers in self._refusers.items() if id in self._pool}

@@ -5,7 +5,8 @@ cut into frames of its lane, and frames of different lanes may interleave. The k
 
 - 0, 2, 4: more of a message in the lane of votes, of blocks, or of the pool, which goes on in a later frame.
 - 1, 3, 5: the end of such a message.
-- 6: the hello, which is the first frame each way. Its body is the chain's id.
+- 6: the hello, which is the first frame each way. Its body is the chain's id. Between nodes of revision 2,
+  16 bytes follow that are drawn at each start, which tell one run of a key from another.
 - 7: a receipt. Its 8 bytes count all bytes of frames of kinds 2 to 5 that have arrived. It also serves as
   the heartbeat.
 
@@ -25,6 +26,7 @@ HEADER_BYTES = _HEADER.size
 MAX_BODY_BYTES = 16 * 1024 - HEADER_BYTES
 """So that a frame fits one record of TLS."""
 _HELLO, _RECEIPT = 6, 7
+RUN_BYTES = 16
 _MESSAGE_LIMITS = (64 * 1024, MAX_MESSAGE_BYTES, MAX_MESSAGE_BYTES)
 QUEUE_LIMITS = (1024 * 1024, 8 * 1024 * 1024, 4 * 1024 * 1024)
 """A lane that has this many bytes waiting loses each further message."""
@@ -45,8 +47,8 @@ def _frame(kind: int, body: bytes) -> bytes:
     return _HEADER.pack(VERSION, kind, len(body)) + body
 
 
-def hello(chain: bytes) -> bytes:
-    return _frame(_HELLO, chain)
+def hello(chain: bytes, run: bytes = b"") -> bytes:
+    return _frame(_HELLO, chain + run)
 
 
 def frames(message: Message) -> tuple[Lane, Sequence[bytes]]:
@@ -67,6 +69,8 @@ class Inbox:
 
     def __init__(self, chain: bytes) -> None:
         self.greeted = False
+        self.run = b""
+        """Which run of its key the peer is, if its hello said."""
         self.acknowledged = 0
         """The count in the peer's last receipt."""
         self.block_bytes = 0
@@ -112,9 +116,9 @@ class Inbox:
         if not self.greeted:
             if kind != _HELLO:
                 raise PeerError("it did not begin with a hello")
-            if body != self._chain:
+            if body not in (self._chain, self._chain + body[-RUN_BYTES:]):
                 raise PeerError("it has another genesis")
-            self.greeted = True
+            self.greeted, self.run = True, body[len(self._chain) :]
         elif kind == _RECEIPT and len(body) == 8:
             self.acknowledged = int.from_bytes(body)
         else:

@@ -10,6 +10,8 @@ class Links:
         self._me = me
         self.following: dict[bytes, None] = {}
         """Linked peers that have said that they cast no votes."""
+        self.differing: dict[bytes, int] = {}
+        """Linked peers whose final blocks are not ours, each with the first height that differs."""
         self.quiet: set[bytes] = set()
         """Linked members that let a turn pass without a word. Their turns are skipped until they speak."""
         self.arrivals: dict[bytes, int] = {}
@@ -22,7 +24,7 @@ class Links:
         self._down = committee.stakes.keys() - keys - {self._me}
         self.guests = dict.fromkeys(sorted(keys.difference(committee.stakes, [self._me])))
         """Linked peers that are not in the set: followers, and those who have left or will join."""
-        self.silent = self._down | (self.following.keys() & committee.stakes.keys())
+        self.silent = self._down | ({*self.following, *self.differing} & committee.stakes.keys())
         """The members from whom no vote can come."""
         self.silent_stake = committee.stake(self.silent)
 
@@ -56,15 +58,23 @@ class Links:
     def _reset(self, peer: bytes) -> None:
         self.arrivals.pop(peer, None)
         self.quiet.discard(peer)
+        self.differing.pop(peer, None)
         self.note_role(peer, following=False)
+
+    def note_differing(self, peer: bytes, height: int) -> None:
+        self.differing[peer] = height
+        self._reweigh(peer)
 
     def note_role(self, peer: bytes, *, following: bool) -> None:
         if following and peer in self:
             self.following[peer] = None
         else:
             self.following.pop(peer, None)
+        self._reweigh(peer)
+
+    def _reweigh(self, peer: bytes) -> None:
         stake = self._committee.stakes.get(peer)
-        silent = peer in self._down or peer in self.following
+        silent = peer in self._down or peer in self.following or peer in self.differing
         if stake is not None and silent != (peer in self.silent):
             self.silent ^= {peer}
             self.silent_stake += stake if silent else -stake
