@@ -30,6 +30,7 @@ _COMMANDS = (
     "backup",
     "check",
     "set",
+    "refound",
     "verify",
 )
 _INTERRUPTED = 130

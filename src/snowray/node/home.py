@@ -78,7 +78,7 @@ def open_home(
     `joining` its key need not be in the genesis. `cancel` and `warn` are those of `open_store`.
     """
     check_files(path, (KEY,) if recover else (KEY, CONFIG, CERTIFICATE, STORE))
-    with _locked(path):
+    with locked(path):
         if recover:
             _restore_papers(path)
         config, charter, key, identity = papers = read_papers(path)
@@ -90,7 +90,7 @@ def open_home(
 
 
 @contextmanager
-def _locked(path: Path) -> Iterator[None]:
+def locked(path: Path) -> Iterator[None]:
     # Windows lacks it, and commands that run there, such as verify, read files with this module.
     import fcntl
 

@@ -40,7 +40,7 @@ def check_home(path: Path) -> tuple[Report, Fields]:
             check_current(found, mark)
             summary = check_database(store / DATABASE, papers.charter.committee, papers.config.keep_blocks)
             if summary.version > 1:
-                check_index(store)
+                check_index(store, papers.charter.committee)
     except (StoreError, *FAULTS) as error:
         if not isinstance(store_error(error), DamagedError | DamagedIndexError):
             raise refusal(path, error) from None
@@ -94,12 +94,8 @@ def back_up(path: Path, destination: Path) -> tuple[Report, Fields]:
             # The key comes last, so that a copy that was cut short is not taken for a node's directory.
             disk.write_new(destination / DATABASE, b"")
             write_mark(destination, SaveMark(stale=True))
-            summary = _copy_store(path, destination, papers)
-            for file in (*_validity_file(path, papers.config.validity), *_followers(path)):
-                _copy_file(path, destination, file)
-            for name in _PAPERS:
-                mode = 0o600 if name in (CONFIG, KEY) else 0o644
-                disk.write_new(destination / name, (path / name).read_bytes(), mode)
+            summary = copy_store(path, destination, papers)
+            copy_papers(path, destination, papers, (path / GENESIS).read_bytes())
     except (StoreError, *FAULTS) as error:
         if isinstance(problem := store_error(error), DamagedError):
             raise refusal(path, error) from None
@@ -125,7 +121,7 @@ def back_up(path: Path, destination: Path) -> tuple[Report, Fields]:
     return report, {"chain": chain, "directory": str(destination), "height": summary.height, "problem": lack}
 
 
-def _copy_store(path: Path, destination: Path, papers: Papers) -> Summary:
+def copy_store(path: Path, destination: Path, papers: Papers) -> Summary:
     genesis, copied = papers.charter.committee, destination / DATABASE
     with closing(connect(copied, "rw")) as copy:
         read_database(path / DATABASE, lambda source: source.backup(copy))
@@ -135,6 +131,15 @@ def _copy_store(path: Path, destination: Path, papers: Papers) -> Summary:
     summary = check_database(copied, genesis, papers.config.keep_blocks)
     disk.sync(copied)
     return summary
+
+
+def copy_papers(path: Path, destination: Path, papers: Papers, genesis: bytes) -> None:
+    """All that an operator has put in a directory, with this genesis. The key comes last."""
+    for file in (*_validity_file(path, papers.config.validity), *_followers(path)):
+        _copy_file(path, destination, file)
+    for name in _PAPERS:
+        content = genesis if name == GENESIS else (path / name).read_bytes()
+        disk.write_new(destination / name, content, 0o600 if name in (CONFIG, KEY) else 0o644)
 
 
 def _validity_file(path: Path, validity: str | None) -> list[Path]:

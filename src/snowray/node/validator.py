@@ -297,7 +297,7 @@ class Node:
         if before is not None and before[0] != number:
             text = "set %d is in force, with %d validators. This node is %s"
             _log.info(text, number, len(committee.keys), "one of them" if seated else "not one of them")
-        left = number > 0 and not seated and me in self.sets.places(number - 1)
+        left = number > self.sets.lineage.genesis.number and not seated and me in self.sets.places(number - 1)
         self.may_stop = previous is None if left else None
         if self.may_stop:
             _log.info("this validator has left the set and is no longer needed. It may stop now")

@@ -153,7 +153,7 @@ class Machine:
 
     def _begin(self, now: int, *, forgetful: bool) -> None:
         context = self._context
-        voting = self._recovery is None and context.me in self.committee.stakes
+        voting = self._recovery is None and context.me in self.committee.stakes and not self._chain.inheriting
         self._slate = Slate(context, self.pool, voting=voting)
         self._agreement = self._agreements[self.committee.terms.rule]
         self._agreement.begin(now, self._slate, forgetful=forgetful)
@@ -286,7 +286,7 @@ class Machine:
         blocks = [block for block in message.blocks if block.height >= self.height]
         if not blocks or blocks[0].height != self.height:
             return
-        run: Iterable[Hashed] = (context.crypto.hash_block(self._chain.id, block) for block in blocks)
+        run: Iterable[Hashed] = map(self._chain.hashed, blocks)
         if anchor is not None and not catch_up.proves(anchor, run := list(run)):
             return
         for hashed in run:

@@ -18,6 +18,7 @@ from snowray.node.store.migration import TABLE_VERSIONS
 from snowray.node.store.reading import read_database
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.digests import change_text
+from snowray.protocol.chain.lineage import Lineage
 from snowray.protocol.chain.signing import Crypto
 from snowray.protocol.wire.messages import Change, Signature
 
@@ -58,17 +59,18 @@ def sign(path: Path, directory: Path) -> Signing:
 
 
 def _stored_set(directory: Path, genesis: Committee, number: int) -> tuple[Committee | None, int]:
-    """A directory whose store is absent or damaged can still sign, and knows only set 0."""
-    unread = (None if number else genesis, 0)
+    """A directory whose store is absent or damaged can still sign, and knows only its genesis's set."""
+    lineage, unread = Lineage(genesis), (genesis if number == genesis.number else None, genesis.number)
 
     def read(connection: sqlite3.Connection) -> tuple[Committee | None, int]:
         if version_of(connection) not in TABLE_VERSIONS:
             return unread
         if (tables := StoreTables(connection)).state.chain != genesis.terms.chain:
             return unread
-        latest = len(heights := tables.changes())
-        change = tables.block(heights[number - 1]).change if 0 < number <= latest else None
-        return unread[0] if change is None else genesis.after(change), latest
+        changes = tables.changes()
+        latest = lineage.set_number(changes, max(tables.state.height, lineage.inherited) + 1)
+        is_known = genesis.number <= number <= latest
+        return lineage.committee(changes, number, tables.block) if is_known else None, latest
 
     with suppress(StoreError, *FAULTS):
         return read_database(directory / STORE, read)

@@ -15,7 +15,8 @@ from snowray.node.store.migration import check_old
 from snowray.node.store.reading import read_database
 from snowray.node.store.runs import IndexRun, Words
 from snowray.protocol.chain.committee import Committee
-from snowray.protocol.chain.digests import Hashed, hash_block, proposal_text
+from snowray.protocol.chain.digests import Hashed, proposal_text
+from snowray.protocol.chain.lineage import Lineage
 from snowray.protocol.chain.merkle import History
 from snowray.protocol.chain.signing import change_problem, is_sealed, verify
 from snowray.protocol.wire.messages import Block
@@ -51,10 +52,11 @@ def check_database(path: Path, genesis: Committee, keep_blocks: int | None = Non
 
 
 def _check_tables(tables: StoreTables, genesis: Committee, keep_blocks: int | None) -> Summary:
-    committee, changes, transactions, pruned = genesis, [], 0, 0
+    tables.follow(lineage := Lineage(genesis))
+    committee, changes, transactions, pruned = lineage.foundings[0], [], 0, 0
     floor = 0 if keep_blocks is None else tables.state.height - keep_blocks
     missing = last_bare = 0
-    for height, block, count in _linked_blocks(tables, genesis.terms.chain):
+    for height, block, count in _linked_blocks(tables, lineage.origin):
         transactions += count
         if block is None or block.pruned_ids:
             pruned, missing, last_bare = pruned + 1, missing + (block is None or height > floor), height
@@ -64,6 +66,8 @@ def _check_tables(tables: StoreTables, genesis: Committee, keep_blocks: int | No
             _check_seal(tables, committee)
             changes.append(block.height)
             committee = committee.after(block.change)
+        for founding in lineage.foundings[1:]:
+            committee = _refounded(tables, height, committee, founding)
     _check_seal(tables, committee)
     if changes != tables.changes():
         raise DamagedError("the list of changes to the set does not match the blocks")
@@ -73,9 +77,21 @@ def _check_tables(tables: StoreTables, genesis: Committee, keep_blocks: int | No
     return Summary(version, state.height, transactions, pruned, committee.number, state.recovering, *holes)
 
 
-def _linked_blocks(tables: StoreTables, chain: bytes) -> Iterator[tuple[int, Block | None, int]]:
+def _refounded(tables: StoreTables, height: int, committee: Committee, founding: Committee) -> Committee:
+    """The set after this height, which is `founding` if that took over there."""
+    ancestor = founding.ancestor
+    if ancestor is None or ancestor.height != height:
+        return committee
+    history = History(height, lambda earlier: tables.final(earlier).subtrees).root
+    found = (tables.final(height).contents.hash, history, committee.number + 1)
+    if found != (ancestor.hash, ancestor.history, founding.number):
+        raise DamagedError(f"blocks 1 to {height} are not those that the genesis inherits")
+    return founding
+
+
+def _linked_blocks(tables: StoreTables, origin: bytes) -> Iterator[tuple[int, Block | None, int]]:
     """Each height, its block unless that is lost, and its count of transactions."""
-    history, parent = History(0, lambda height: tables.final(height).subtrees), chain
+    history, parent = History(0, lambda height: tables.final(height).subtrees), origin
     needed = {*tables.changes(), tables.state.height}
     for height in range(1, tables.state.height + 1):
         row, ids = tables.final(height), tables.ids(height)
@@ -86,11 +102,11 @@ def _linked_blocks(tables: StoreTables, chain: bytes) -> Iterator[tuple[int, Blo
                 raise
             block = None
         if block is not None:
-            _check_block(hash_block(chain, block), (row.contents.hash, height, parent), ids, history.root)
+            _check_block(tables.hashed(block), (row.contents.hash, height, parent), ids, history.root)
         if history.append(parent := row.contents.hash) != list(row.subtrees):
             raise DamagedError(f"block {height} does not match the tree of earlier blocks")
         yield height, block, len(ids) // 32
-    if parent != (tables.state.hash or chain):
+    if parent != tables.state.hash:
         raise DamagedError("the last block is not the one that was saved last")
 
 
@@ -116,15 +132,18 @@ def _check_seal(tables: StoreTables, committee: Committee) -> None:
         raise DamagedError(f"the seal of set {committee.number} does not prove a block of this chain")
 
 
-def check_index(directory: Path) -> None:
+def check_index(directory: Path, genesis: Committee) -> None:
     """Compare each run with the blocks that it covers. What no run covers, the next start indexes."""
     with ExitStack() as stack:
         runs = _open_runs(directory / INDEX, stack)
         # The runs were opened first, so none is ahead of this view of the blocks.
-        read_database(directory / DATABASE, lambda connection: _check_runs(runs, StoreTables(connection)))
+        read_database(
+            directory / DATABASE, lambda connection: _check_runs(runs, StoreTables(connection), genesis)
+        )
 
 
-def _check_runs(runs: list[IndexRun], tables: StoreTables) -> None:
+def _check_runs(runs: list[IndexRun], tables: StoreTables, genesis: Committee) -> None:
+    tables.follow(Lineage(genesis))
     for run in runs:
         if not belongs(run, tables):
             raise DamagedIndexError(f"{INDEX}/{run.path.name} was made from another store")

@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from snowray.node import disk
 from snowray.node.store.errors import DamagedBlockError, DamagedError, StoreError
 from snowray.protocol.chain.digests import Hashed, hash_block, transaction_ids
+from snowray.protocol.chain.lineage import Lineage
 from snowray.protocol.chain.merkle import History
 from snowray.protocol.storage import Final, Save, Undecided
 from snowray.protocol.wire.messages import Block, Record, Seal, encode
@@ -135,6 +136,19 @@ class StoreTables:
         self.written = 0
         """About how many pages have been written. The caller may reset it."""
         self.damaged: set[int] = set()
+        self._lineage: Lineage | None = None
+
+    def follow(self, lineage: Lineage) -> None:
+        """A refounded chain has older ids than `state.chain`. Call this before hashing or adding a block."""
+        self._lineage = lineage
+        self.state = replace(self.state, hash=self.state.hash or lineage.origin)
+
+    def hashed(self, block: Block) -> Hashed:
+        return (
+            hash_block(self.state.chain or b"", block)
+            if self._lineage is None
+            else self._lineage.hashed(block)
+        )
 
     def _record(self, query: str, row: int, what: str) -> memoryview:
         found = self._run(query, (row,)).fetchone()
@@ -162,7 +176,7 @@ class StoreTables:
             "SELECT coalesce(min(number), 0) FROM heads WHERE number > ?", (before,)
         ).fetchone()
         stripped = replace(self._head(number, what), pruned_ids=self._ids(number, what))
-        found, named = hash_block(state.chain or b"", stripped).hash, state.hash
+        found, named = self.hashed(stripped).hash, state.hash
         if height != state.height:
             named = self._head(self._stored_final(height + 1).contents.number, what).parent
         if found != named:

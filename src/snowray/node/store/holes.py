@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 from snowray.node.store.database import StoreTables
 from snowray.node.store.errors import DamagedBlockError
-from snowray.protocol.chain.digests import hash_block
 from snowray.protocol.storage import Save
 
 _COUNT_STEP, _UNPRUNE_STEP = 1024, 256
@@ -17,9 +16,9 @@ _log = logging.getLogger(__name__)
 
 
 class Holes:
-    def __init__(self, tables: StoreTables, chain: bytes) -> None:
+    def __init__(self, tables: StoreTables) -> None:
         self.missing = 0
-        self._tables, self._chain = tables, chain
+        self._tables = tables
         self._flags = bytearray()
         """By height. It ends with the last hole."""
         self._lost: set[int] = set()
@@ -110,7 +109,7 @@ class Holes:
     def _salvage(self, height: int) -> None:
         tables = self._tables
         try:
-            hashed = hash_block(self._chain, tables.block(height))
+            hashed = tables.hashed(tables.block(height))
         except DamagedBlockError:
             tables.mark(height, bare=True)
             self._lost.add(height)

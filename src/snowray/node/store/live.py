@@ -22,6 +22,7 @@ from snowray.node.store.holes import Holes
 from snowray.node.store.index import INDEX, Index
 from snowray.node.store.mark import MarkWriter
 from snowray.node.store.watch import LOG_BYTES_KEPT, Watch
+from snowray.protocol.chain.lineage import Lineage
 from snowray.protocol.storage import Save, Undecided
 from snowray.protocol.wire.messages import Block, Seal
 
@@ -71,9 +72,9 @@ def _guarded(
 class Store:
     """Use `opening.open_store`, which first decides whether the files can be trusted."""
 
-    def __init__(self, directory: Path, chain: bytes, damaged: Iterable[int] = ()) -> None:
+    def __init__(self, directory: Path, lineage: Lineage, damaged: Iterable[int] = ()) -> None:
         self._path = directory / DATABASE
-        self._chain = chain
+        self._origin = lineage.origin
         self._failure: str | None = None
         self._log_warned_at = _LONG_LOG_PAGES
         self._mark_due: float | None = None
@@ -83,8 +84,9 @@ class Store:
             self._sync_log()
             disk.sync(directory)
             self._tables = StoreTables(self._connection)
+            self._tables.follow(lineage)
             self._tables.damaged.update(damaged)
-            self.holes = Holes(self._tables, chain)
+            self.holes = Holes(self._tables)
             self._changes = self._tables.changes()
             recovering = self._tables.state.recovering
             self._mark = stack.enter_context(closing(MarkWriter(directory, recovering=recovering)))
@@ -221,7 +223,7 @@ class Store:
 
     @_guarded
     def tip(self) -> tuple[int, bytes]:
-        return self._tables.state.height, self._tables.state.hash or self._chain
+        return self._tables.state.height, self._tables.state.hash or self._origin
 
     @_guarded
     def hashes(self, first: int, limit: int) -> Sequence[bytes]:

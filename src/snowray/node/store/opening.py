@@ -37,6 +37,7 @@ from snowray.node.store.mark import SaveMark, check_mark, is_whole, read_mark, w
 from snowray.node.store.migration import DRAFT, TABLE_VERSIONS, migrate, old_height, old_owner, update_state
 from snowray.node.store.reading import read_database
 from snowray.protocol.chain.committee import Committee
+from snowray.protocol.chain.lineage import Lineage
 
 _log = logging.getLogger(__name__)
 
@@ -108,7 +109,10 @@ def is_tied(directory: Path, chain: bytes) -> bool:
 
 def check_owner(directory: Path, found: Inspection, owner: Owner) -> None:
     if found.owner.chain not in (None, owner.chain):
-        raise InputError(f"{directory / DATABASE} belongs to another genesis than the genesis.json beside it")
+        raise InputError(
+            f"{directory / DATABASE} belongs to another genesis than the genesis.json beside it. If the "
+            "chain was refounded, put the old genesis back, and run snowray refound --adopt with the new one"
+        )
     if found.owner.key != owner.key:
         raise InputError(
             f"{directory / DATABASE} belongs to another validator, and does not have this one's votes"
@@ -143,7 +147,7 @@ def open_store(
             if cancel:
                 _cancel_recovery(directory, owner, genesis)
             _prepare(directory, owner, genesis)
-        return Store(directory, genesis.terms.chain, damaged)
+        return Store(directory, Lineage(genesis), damaged)
     except (StoreError, *FAULTS) as error:
         raise refusal(directory, error) from None
 
@@ -210,7 +214,7 @@ def _begin_recovery(
         create_store(directory, owner, recovering=True)
         return ()
     try:
-        check_index(directory)
+        check_index(directory, genesis)
     except DamagedIndexError:
         for path in (directory / INDEX).glob("*.run"):
             path.unlink()

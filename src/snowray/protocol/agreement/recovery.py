@@ -17,7 +17,8 @@ class Recovery:
         """The height that must be final, M + 2. It can fall as more replies come."""
         self._context = context
         self._committee = context.chain.committee
-        self._own_tip = context.chain.tip
+        self._own_tip = max(context.chain.tip, context.chain.lineage.inherited)
+        """A promise just after a refounding needs nobody else to have fetched the inherited blocks."""
         self._question = HeightQuestion(random_token(context.random_bits))
         self._answers: dict[bytes, int] = {}
         self._nudged_for = 0

@@ -1,6 +1,7 @@
 """Learning from peers what is final: from reports of more than max-faulty of the stake, or from an anchor.
 
-Every height is confirmed by itself, from the lowest up, by the set in force at that height.
+Every height is confirmed by itself, from the lowest up, by the set in force at that height. A height from
+before a refounding is confirmed only by the genesis.
 """
 
 from collections.abc import Collection, Sequence
@@ -52,7 +53,7 @@ class CatchUp:
     def report(self, peer: bytes, block: bytes) -> bool:
         """The peer says that this block is final at the undecided height. True if that confirms it."""
         committee = self._context.chain.committee
-        if peer not in self._reported:
+        if peer not in self._reported and not self._context.chain.inheriting:
             self._reported[peer] = block
             self._stake[block] = self._stake.get(block, 0) + committee.stakes.get(peer, 0)
             if self.confirmed is None and committee.includes_honest(self._stake[block]):
@@ -100,6 +101,8 @@ class CatchUp:
             (child.block.height, child.block.parent) == (parent.block.height + 1, parent.hash)
             for parent, child in pairwise(run)
         )
+        if chain.inheriting:
+            return linked and chain.vouch(run, anchor)
         if not linked or not is_anchored(chain.id, anchor, last.block.height, last.hash):
             return False
         committee, seal = chain.committee, anchor.seal

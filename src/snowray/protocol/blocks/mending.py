@@ -113,7 +113,7 @@ class Mender:
         holes = set(self._archive.holes(fetch.height, MAX_RUN))
         for height, block in zip(range(fetch.height, fetch.until + 1), message.blocks, strict=False):
             if height in holes:
-                hashed = self._context.crypto.hash_block(chain.id, block)
+                hashed = chain.hashed(block)
                 if (block.pruned_ids and not fetch.bare) or not chain.is_copy(hashed, height):
                     del self._searches[peer]
                     return

@@ -35,6 +35,12 @@ class Server:
         context, chain = self._context, self._context.chain
         seal = chain.seal(chain.set_number(fetch.height)) if fetch.block is None else None
         sealed = seal.height if seal is not None and seal.height >= fetch.height else chain.tip
+        if fetch.block is None and fetch.height <= chain.lineage.inherited:
+            if chain.inheriting:
+                # The way from a block to the genesis takes every inherited hash.
+                context.send(peer, Missing(fetch.height, None))
+                return
+            sealed = chain.lineage.inherited
         run = self._run(fetch, min(max(fetch.until, fetch.height), sealed))
         if not run:
             context.send(peer, Missing(fetch.height, fetch.block, pruned=True))

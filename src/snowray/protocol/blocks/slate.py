@@ -68,7 +68,7 @@ class Slate:
 
         A block that we refuse is work too: those who back it can only turn if there is another.
         """
-        pending = self._pool or self._pool.change or self._context.chain.previous
+        pending = self._pool or self._pool.change or self._context.chain.has_new_set
         return bool(pending or self.candidates.blocks or self.candidates.refused or self.nudged)
 
     def _can_propose(self, member: bytes) -> bool:

@@ -1,12 +1,12 @@
 """The final blocks, the sets that they put in force, and what the next block must be."""
 
-from bisect import bisect_left
 from collections.abc import Collection, Sequence
 
 from snowray.protocol.agreement.rules import RULES
 from snowray.protocol.chain import merkle
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.digests import Hashed, proposal_text
+from snowray.protocol.chain.lineage import Lineage
 from snowray.protocol.chain.signing import Crypto, change_problem, is_sealed
 from snowray.protocol.storage import Final, LostBlockError, Save, Storage
 from snowray.protocol.wire.messages import (
@@ -25,11 +25,14 @@ def payload_bytes(block: Block) -> int:
 
 
 class Chain:
-    """Reads see what this step has added, as well as what is on disk."""
+    """Reads see what this step has added, as well as what is on disk.
+
+    While it is `inheriting`, its set is that of the genesis, and only `vouch` can admit a block.
+    """
 
     def __init__(self, genesis: Committee, crypto: Crypto, storage: Storage) -> None:
         self.id = genesis.terms.chain
-        self._genesis = genesis
+        self.lineage = Lineage(genesis)
         self._crypto = crypto
         self._storage = storage
         self.unsaved: Save | None = None
@@ -37,10 +40,14 @@ class Chain:
         self.tip, self.tip_hash = storage.tip()
         self._saved_tip = self.tip
         self._changes = list(storage.changes())
-        self.committee = self._stored_set(len(self._changes))
-        """The set in force at the next height."""
-        handing_over = self._changes[-1:] == [self.tip]
-        self.previous = self._stored_set(len(self._changes) - 1) if handing_over else None
+        self._vouched: Collection[bytes] = ()
+        number = self.set_number(max(self.tip, self.lineage.inherited) + 1)
+        self.committee = self.lineage.committee(self._changes, number, self.block)
+        """The set in force at the next height that is still to be decided."""
+        handing_over = self._changes[-1:] == [self.tip] and self.tip > self.lineage.inherited
+        self.previous = (
+            self.lineage.committee(self._changes, number - 1, self.block) if handing_over else None
+        )
         """The set that the last final block replaced, if it replaced one."""
         self.history = merkle.History(self.tip, self._subtrees)
         last = self.block(self.tip) if self.tip else None
@@ -51,9 +58,25 @@ class Chain:
         self._old_seals: dict[int, Seal] = {}
         self._last_header: Header | None = None
 
-    def _stored_set(self, number: int) -> Committee:
-        change = self.block(self._changes[number - 1]).change if number else None
-        return self._genesis if change is None else self._genesis.after(change)
+    @property
+    def inheriting(self) -> bool:
+        """Whether it still lacks a block from before the refounding."""
+        return self.tip < self.lineage.inherited
+
+    @property
+    def has_new_set(self) -> bool:
+        """Whether a change or a refounding has put in force a set that has yet to decide a height."""
+        return self.previous is not None or 0 < self.tip == self.lineage.inherited
+
+    def hashed(self, block: Block) -> Hashed:
+        return self._crypto.hash_block(self.lineage.id_at(block.height), block)
+
+    def vouch(self, run: Sequence[Hashed], anchor: Anchor) -> bool:
+        """Admit these blocks if the genesis inherits the last. The caller has checked their links."""
+        if not self.lineage.inherits(run[-1].block.height, run[-1].hash, anchor.path):
+            return False
+        self._vouched = {hashed.hash for hashed in run}
+        return True
 
     def saving(self) -> Save:
         if self.unsaved is None:
@@ -85,7 +108,7 @@ class Chain:
         return self._unsaved_ids.intersection(ids).union(self._storage.locate(ids)) if ids else ()
 
     def set_number(self, height: int) -> int:
-        return bisect_left(self._changes, height)
+        return self.lineage.set_number(self._changes, height)
 
     def problem(self, hashed: Hashed) -> str | None:
         """Why this cannot be the next block, or None. The checks that cost least come first.
@@ -95,6 +118,9 @@ class Chain:
         block, ids, terms = hashed.block, hashed.ids, self.committee.terms
         if (block.height, block.parent) != (self.tip + 1, self.tip_hash):
             return "its parent is not this node's last final block"
+        if self.inheriting:
+            is_inherited = hashed.hash in self._vouched and self._is_intact(hashed)
+            return None if is_inherited else "it is not shown to be a block that the genesis inherits"
         if block.proposer not in self.committee.stakes:
             return "its proposer is not in the set"
         if sum(map(len, block.transactions)) > terms.block_bytes or len(ids) > terms.block_transactions:
@@ -118,16 +144,22 @@ class Chain:
     def _has_old_form(self, block: Block) -> bool:
         """Its hash leaves out all that version 1 did not have, so each of those has one allowed value."""
         rest = (block.history, block.change, block.handover, block.time)
-        return self._genesis.places.get(block.proposer) == block.place and rest == (NO_HASH, None, (), None)
+        founders = self.lineage.foundings[0]
+        return founders.places.get(block.proposer) == block.place and rest == (NO_HASH, None, (), None)
 
     def is_copy(self, hashed: Hashed, height: int) -> bool:
         """Whether it is the final block of this height, even in the fields that its hash leaves out."""
+        return [hashed.hash] == self.hashes(height, 1) and self._is_intact(hashed)
+
+    def _is_intact(self, hashed: Hashed) -> bool:
+        """For a block whose hash is known to be final."""
         block, change = hashed.block, hashed.block.change
+        replaced = (self.lineage.id_at(block.height), self.set_number(block.height))
         return (
-            [hashed.hash] == self.hashes(height, 1)
-            and not (block.pruned_ids and (block.transactions or len(block.pruned_ids) % 32))
+            not (block.pruned_ids and (block.transactions or len(block.pruned_ids) % 32))
             and (block.place is None or self._has_old_form(block))
-            and (change is None or (change.chain, change.replaces) == (self.id, self.set_number(height)))
+            and (change is None or (change.chain, change.replaces) == replaced)
+            and (change is None or all(member.stake_bytes[0] for member in change.members))
             and self._crypto.verify(block.proposer, block.signature, proposal_text(hashed))
         )
 
@@ -147,15 +179,18 @@ class Chain:
 
     def append(self, hashed: Hashed) -> None:
         """Make a block final that has no `problem`."""
-        block = hashed.block
+        block, inherited = hashed.block, self.inheriting
+        if inherited and hashed.hash not in self._vouched:
+            raise RuntimeError(f"block {block.height} is not one that the genesis inherits")
         if self.previous is not None:
             self.keep_seal(self._handover(self.previous, block))
         self.saving().final.append(Final(hashed, self.history.append(hashed.hash)))
         self._unsaved_ids.update(hashed.ids)
         self.tip, self.tip_hash, self.previous = block.height, hashed.hash, None
-        self.is_old, self.tip_time = block.place is not None, block.time or 0
+        self.is_old, self.tip_time = block.place is not None and not inherited, block.time or 0
         if block.change is not None:
             self._changes.append(block.height)
+        if block.change is not None and not inherited:
             self.previous = self.committee
             self.committee = self.previous.after(block.change)
 
@@ -184,7 +219,15 @@ class Chain:
             save.seals = [*(other for other in save.seals if other.set_number != seal.set_number), seal]
 
     def anchor(self, height: int) -> Anchor | None:
-        """What proves this final block to anyone who knows its set."""
+        """What proves this final block to anyone who knows its set. An inherited one needs no signature."""
+        genesis = self.lineage.genesis
+        if genesis.ancestor is not None and height <= genesis.ancestor.height:
+            unsigned = Seal(genesis.number, genesis.ancestor.height, genesis.ancestor.hash, ())
+            return (
+                None
+                if self.inheriting
+                else Anchor(unsigned, None, self.lineage.path_to(height, self.history.span))
+            )
         return self.anchor_by(self.seal(self.set_number(height)), height)
 
     def anchor_by(self, seal: Seal | None, height: int) -> Anchor | None:
