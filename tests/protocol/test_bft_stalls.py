@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from snowray.protocol.agreement.ray_bft import leading
 from snowray.protocol.agreement.ray_bft.leading import leader_of
 from snowray.protocol.agreement.ray_bft.messages import MAX_VIEW, Answer, Ask, Follow, Report, Vote
-from snowray.protocol.host import LinkUp, Received, SubmitChange
+from snowray.protocol.host import Arriving, LinkUp, Received, SubmitChange
 from snowray.protocol.wire.codec import decode
 from snowray.protocol.wire.messages import (
     Blocks,
@@ -192,3 +192,18 @@ def test_odd_messages_neither_crash_nor_fork_nor_stall(seed):
     assert len({tuple(node.storage.hashes(1, tip)) for node in net.nodes.values()}) == 1
     assert tip > 2
     assert views(net) > 2
+
+
+def test_a_relay_that_trickles_bytes_does_not_keep_a_validator_from_asking_the_leader_again(monkeypatch):
+    net = network(4, liars=1)
+    view = next(view for view in range(1, 99) if leader_of(net.genesis, 1, view) != net[net.honest[0]].key)
+    victim, relay = net[net.honest[0]], crypto(net.liars[0]).key
+    monkeypatch.setattr(leading, "relay_ancestors", lambda *_: [relay])
+    net.drops = lambda *_: True
+    for member in net.genesis.keys:
+        if member != victim.key:
+            victim.give(Received(member, Answer(1, wants=view, late=True)))
+    for _ in range(30):
+        victim.give(Arriving(relay))
+        net.run(SLOT // 10)
+    assert sum(sender == victim.key and isinstance(message, Report) for sender, _, message in net.sent) > 1

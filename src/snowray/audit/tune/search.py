@@ -41,7 +41,7 @@ class Goal:
 
     total: int
     online: int
-    max_faulty: float
+    max_faulty: float | Fraction
     risk: float
     stay_healthy: bool = False
     steered: bool = False

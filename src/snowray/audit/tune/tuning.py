@@ -57,7 +57,7 @@ class Tuning:
         return Goal(
             self.roster.total,
             online,
-            self.needs.liars,  # type: ignore[arg-type]
+            self.needs.liars,
             self.needs.risk,
             self.stay_healthy,
             self.needs.steered,

@@ -111,7 +111,9 @@ class Leading:
             return
         if not context.timers.wait(Timer.REPEAT, now, self._report_at):
             is_first = self._report_at == self._entered_at
-            if is_first or not context.awaits_arrival(now, self.pushers(), self._entered_at):
+            # A lying relay can trickle bytes, so after a while only the leader's own put the report off.
+            pushers = self.pushers() if now < self._entered_at + context.relay_wait else [leader]
+            if is_first or not context.awaits_arrival(now, pushers, self._entered_at):
                 context.send(leader, ballot.report())
             self._report_at = now + min(2 * view_time // 3, context.slot)
             context.timers.set(Timer.REPEAT, self._report_at)
