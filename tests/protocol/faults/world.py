@@ -292,6 +292,8 @@ class World:
                     self.network.relink(node)
 
     def _unfinished(self):
+        if any(node.machine is None and not node.retired for node in self.nodes.values()):
+            return "a validator that crashed as the storm ended is not back"
         for node in self.running():
             if node.disk.recovering():
                 return f"validator {node.key[0]} is still recovering"
