@@ -1,4 +1,4 @@
-"""Break the validator in five ways, and show that a test fails for each: python -m tests.mutations
+"""Break the validator in six ways, and show that a test fails for each: python -m tests.mutations
 
 Each breakage is made in a scratch copy of the source. It exits 1 if one goes unnoticed or no longer applies.
 """
@@ -43,6 +43,7 @@ MUTATIONS = [
         "secrets.randbits",
         "__import__('random').Random(0).getrandbits",
     ),
+    Mutation("every start is the first", "node/validator.py", "home.store.begin_run()", "True"),
     Mutation(
         "accepting any signature",
         "protocol/chain/signing.py",
