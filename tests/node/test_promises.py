@@ -2,12 +2,14 @@
 
 import random
 import shutil
+from itertools import count
 
 import pytest
 from msgspec.structs import replace
 
 from snowray.node.store import Store, StoreError
 from snowray.protocol.agreement.ray_async.messages import Query, Reply, Stance
+from snowray.protocol.agreement.ray_bft.leading import leader_of
 from snowray.protocol.agreement.ray_bft.messages import Answer, Lead, Report
 from snowray.protocol.wire.messages import (
     MAX_BLOCK_BYTES,
@@ -42,6 +44,9 @@ def test_a_promise_that_cannot_be_saved_is_never_told(halves, monkeypatch, promi
         raise StoreError("the disk is full")
 
     node, other = halves
+    committee = node.validator.machine.committee
+    # A report goes only to the view's leader.
+    view = next(view for view in count(1) if leader_of(committee, 1, view) == committee.keys[1])
     monkeypatch.setattr(Store, "save", full)
     with FalsePeer(node, other) as peer:
         peer.say(Transactions((b"work",)))
@@ -49,7 +54,7 @@ def test_a_promise_that_cannot_be_saved_is_never_told(halves, monkeypatch, promi
             assert not isinstance(message, Report | Lead)
             if isinstance(message, Answer) and message.prevote is not None:
                 assert (message.prevote.view, message.precommit) == (0, None)
-                peer.say(Answer(1, wants=1) if promise == "a view" else Answer(1, prevote=message.prevote))
+                peer.say(Answer(1, wants=view) if promise == "a view" else Answer(1, prevote=message.prevote))
     assert "the disk is full" in str(node.ended.exception(PATIENCE_S))
 
 
