@@ -2,12 +2,13 @@
 
 import json
 import shutil
+import subprocess
 import tarfile
 from hashlib import sha256
 
 import pytest
 
-from snowray.client import ProofError, verify_proof
+from snowray.client import Client, ProofError, verify_proof
 from snowray.errors import InputError
 from snowray.node.home import open_home
 from snowray.node.identity import key_pem
@@ -17,6 +18,7 @@ from tests.node.harness import Hosted, eventually
 from tests.node.store.chains import Grower, edit
 from tests.node.store.crashes import crashes, files
 from tests.node.store.make_released import ARCHIVE, HELD, seeded_key
+from tests.node.test_upgrading import old_python  # noqa: F401
 from tests.protocol.plain_verifier import holds
 
 both_rules = pytest.mark.parametrize("rule", ["ray-async", "ray-bft"])
@@ -118,7 +120,11 @@ def test_every_validator_is_restored_from_a_backup_on_its_own_machine(rule, foun
     shutil.copy(tmp_path / "new-2" / "inherited.hashes", sent)
     kept = [refound(i, "--adopt", genesis, "--json").json["survivors"][0]["kept"] for i in (0, 1)]
     assert kept == [0, receipts[1].height]
-    nodes = [host(tmp_path / f"new-{i}" / f"backup-{i}") for i in range(3)]
+    nodes = [host(tmp_path / f"new-{i}" / f"backup-{i}") for i in range(2)]
+    status, health = nodes[1].http("GET", "/health")
+    assert (status, "from before the refounding" in health["error"]) == (503, True)
+    assert nodes[1].http("GET", "/blocks/1/proof")[0] == 503
+    host(tmp_path / "new-2" / "backup-2")
     assert nodes[0].client.submit(b"lost").height > receipts[2].height
     assert [nodes[0].client.submit(b"before backup %d" % i) for i in range(3)] == receipts
 
@@ -162,6 +168,21 @@ def test_a_chain_of_the_first_release_is_refounded_twice(host, outsider, snowray
     assert proven(client.proof(old["id"]), genesis).height == old["height"]
     assert [proven(client.proof(one.id), genesis).set_number for one in (middle, last, after)] == [None, 2, 3]
     assert snowray("check", newcomer, "--json").json["set_number"] == 3
+
+
+def test_a_chain_of_the_second_release_is_refounded(old_python, host, snowray, tmp_path, port):  # noqa: F811
+    old, net = [*old_python, "-m", "snowray"], tmp_path / "net"
+    subprocess.run([*old, "init", net, "--nodes", "1", "--base-port", str(port)], check=True)
+    with subprocess.Popen([*old, "node", net / "node-0"]) as process:
+        try:
+            eventually((client := Client(f"http://127.0.0.1:{port}")).status)
+            receipt = client.submit(b"old")
+        finally:
+            process.kill()
+    assert snowray("refound", net / "node-0", "--out", tmp_path / "new", "--yes").status == 0
+    client = host(tmp_path / "new" / "node-0").client
+    assert (client.submit(b"new").height > receipt.height, client.submit(b"old")) == (True, receipt)
+    assert proven(client.proof(receipt.id), tmp_path / "new" / "genesis.json").height == receipt.height
 
 
 @pytest.fixture

@@ -104,6 +104,15 @@ def test_a_chain_refounded_twice_gives_a_newcomer_all_of_its_history(rule):
     assert [net[number].machine.committee.number for number in (0, 7, 8)] == [5, 5, 5]
 
 
+def test_a_newcomer_takes_inherited_blocks_that_are_pruned(rule):
+    old, best = history(rule, b"a", b"b")
+    best.pruned_below = 4
+    net = network(refounded(old.genesis, best, [0, 7]), {0: best, 7: MemoryStorage(CHAIN)})
+    net.land(7, b"c")
+    assert net[7].has(b"a")
+    assert net[7].storage.block(1).pruned_ids
+
+
 def test_no_set_can_give_a_newcomer_another_past(rule):
     (old, best), (_, other) = history(rule, b"a", b"b"), history(rule, b"x", b"y")
     genesis = refounded(old.genesis, best, range(5))

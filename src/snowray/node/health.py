@@ -42,6 +42,11 @@ class Health:
     def problem(self, vitals: Vitals) -> str | None:
         if vitals.forked:
             return self._describe_fork(vitals)
+        if vitals.unfetched:
+            return (
+                f"this node has yet to fetch {vitals.unfetched:,} of the blocks from before the refounding. "
+                "It needs a link to a node that has them all"
+            )
         if vitals.role == "follower" and not self.sources(vitals):
             cause = self._describe_fork(vitals) if vitals.differing else "Check join, and the node there"
             return f"this follower has no source of blocks, so it may be behind. {cause}"
@@ -94,7 +99,7 @@ class Health:
         self._warned_at = {topic: at for topic, at in self._warned_at.items() if now - at < _REMIND}
         if vitals.role != "follower" or self.sources(vitals):
             self._fed_at = now
-        if vitals.forked or is_halted(vitals) or now - self._fed_at > HALT:
+        if vitals.forked or vitals.unfetched or is_halted(vitals) or now - self._fed_at > HALT:
             self._repeat("problem", HALT if is_halted(vitals) else _REMIND, lambda: str(self.problem(vitals)))
         for peer, height in vitals.differing.items():
             self._warn_of_difference(peer, height)

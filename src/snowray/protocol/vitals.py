@@ -48,6 +48,8 @@ class Vitals(NamedTuple):
     """Whether those include an honest member, and the rest cannot move the chain without them."""
     restored: bool
     """Whether it must recover before it votes. A follower's key may have had a seat since its backup."""
+    unfetched: int
+    """How many blocks from before a refounding it has yet to fetch. It casts no votes until it has them."""
 
 
 def vitals(
@@ -84,4 +86,5 @@ def vitals(
         differing=dict(context.links.differing),
         forked=committee.includes_honest(differing) and not committee.can_move(committee.total - differing),
         restored=recovery is not None,
+        unfetched=max(0, context.chain.lineage.inherited - context.chain.tip),
     )
