@@ -27,11 +27,11 @@ def crypto(number):
     return Crypto(Ed25519PrivateKey.from_private_bytes(sha256(b"%d" % number).digest()))
 
 
-def committee(stakes, *, sampling=False, legacy=False, max_faulty=None, rule="ray-async"):
+def committee(stakes, *, sampling=False, legacy=False, max_faulty=None, rule="ray-async", slot=SLOT):
     if max_faulty is None:
         max_faulty = Fraction(1, 3) if rule == "ray-bft" else 0.2
     members = [Member.of(crypto(number).key, stake) for number, stake in enumerate(stakes)]
-    return Committee(Terms(CHAIN, max_faulty, 128, sampling, SLOT, legacy, rule), 0, members)
+    return Committee(Terms(CHAIN, max_faulty, 128, sampling, slot, legacy, rule), 0, members)
 
 
 def change(replaces, stakes, signers, terms=None):

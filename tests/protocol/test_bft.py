@@ -65,6 +65,20 @@ def test_a_frozen_proposer_costs_one_turn_once_and_has_its_turns_back_when_it_th
     assert key in {net[other].storage.block(height).proposer for height in range(tip + 1, net[other].tip)}
 
 
+@pytest.mark.parametrize("ranks", [(1,), (3,), (2, 3), (1, 2, 3)])
+def test_a_frozen_proposer_costs_less_than_a_short_slot_whoever_knows_of_the_work(ranks):
+    slot = 2 * TURN
+    net = network(4, slot=slot)
+    before, genesis, tip = views(net), net.genesis, net[0].tip
+    order = [genesis.places[genesis.proposers(tip + 1)[rank]] for rank in range(4)]
+    frozen = net.nodes.pop(order[0]).key
+    net.drops = lambda sender, receiver, message: frozen in (sender, receiver)
+    for rank in ranks:
+        net[order[rank]].submit(b"%d" % rank)
+    assert net.run(SLOT, lambda: all(node.tip > tip for node in net.nodes.values())) < 0.8 * slot
+    assert views(net) == before
+
+
 def test_four_recover_a_lost_disk():
     net = network(4)
     net.stop(0)

@@ -56,9 +56,13 @@ class Slate:
         """If a turn has passed in silence, tell everyone that there is work, and count the turns afresh.
 
         Others may know of none, and proposers whose clocks are a turn apart would propose at the same time.
+        Where slots are short it does so before the turn is over, so that the fresh one ends within a slot.
         """
         context = self._context
-        if self.turns is not None and self.turns.timed_out and not (self.nudged or self.candidates.blocks):
+        if self.began is None or self.turns is None or self.nudged or self.candidates.blocks:
+            return
+        due = self.began + max(context.slot // 4, context.gauge.patience // 2)
+        if self.turns.timed_out or not (self.supply.notices or context.timers.wait(Timer.TURN, now, due)):
             context.multicast(context.links.members(), Nudge(self.height))
             self.nudged, self.turns = True, Turns(context, self.height, now, self._takes_its_turn)
             context.timers.set(Timer.AGAIN, now)
