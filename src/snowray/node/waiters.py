@@ -38,9 +38,8 @@ class Waiter:
 def fill_in(waiters: Iterable[Waiter], final: Hashed) -> None:
     """Give each waiter the places of its transactions in this block."""
     indexes, height = dict(zip(final.ids, count())), final.block.height
-    ids = set(indexes)
     for waiter in waiters:
-        if landed := waiter.missing & ids:
+        if landed := indexes.keys() & waiter.missing:
             waiter.places.update({id: (height, indexes[id]) for id in landed})
             waiter.missing -= landed
             if not waiter.missing:

@@ -150,7 +150,7 @@ class Index:
 
     def locate(self, ids: Sequence[bytes]) -> dict[bytes, tuple[int, int]]:
         recent = self._recent
-        found = {id: divmod(recent[id], 1 << PLACE_BITS) for id in filter(recent.__contains__, ids)}
+        found = {id: divmod(recent[id], 1 << PLACE_BITS) for id in recent.keys() & ids}
         if not self._runs or len(found) == len(ids):
             return found
         matches = defaultdict(list)
