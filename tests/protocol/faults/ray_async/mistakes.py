@@ -314,7 +314,8 @@ def weigh_reports_by_the_genesis(patch):
     @around(patch, CatchUp, "report")
     def _(true, self, peer, block):
         ours = self._context.chain
-        in_force, ours.committee = ours.committee, ours._genesis
+        genesis = self._context.random_bits.__self__.node.world.genesis
+        in_force, ours.committee = ours.committee, genesis
         true(self, peer, block)
         ours.committee = in_force
         return True
