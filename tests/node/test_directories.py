@@ -15,7 +15,7 @@ from snowray.node.identity import new_identity
 from snowray.protocol.storage import Save, Undecided
 from snowray.protocol.wire.messages import Member
 from tests.node.harness import configure
-from tests.node.store.chains import Grower, edit, sql
+from tests.node.store.chains import Grower, edit, ruin, sql
 from tests.node.store.crashes import files
 
 
@@ -207,9 +207,12 @@ HARMS = {
         lambda path, _: (path / "chain.db").write_bytes((path / "chain.db").read_bytes()[:9000]),
         "damaged",
     ),
-    "last block changed": (lambda path, _: edit(path / "chain.db", b"payload 3", b"payload X"), "block 3"),
+    "last block changed": (lambda path, _: ruin(path, b"payload 3"), "block 3"),
     "held block changed": (lambda path, _: edit(path / "chain.db", b"payload 4", b"payload X"), "last hold"),
-    "block removed": (lambda path, _: sql(path, "DELETE FROM finals WHERE height = 2"), "block 2 is missing"),
+    "blocks removed": (
+        lambda path, _: sql(path, "DELETE FROM finals WHERE height < 3"),
+        "block 1 is missing",
+    ),
     "state changed": (lambda path, _: sql(path, "UPDATE state SET record = x'0102030405'"), "its state"),
     "newer store": (lambda path, _: sql(path, "PRAGMA user_version = 4"), "Upgrade"),
     "a peer's store": (

@@ -200,6 +200,13 @@ def test_a_node_whose_peers_were_rolled_back_fails_its_health(found, host, rule,
     assert [(peer["connected"], peer["differs_at"]) for peer in large.client.peers()] == [(False, 2)]
     assert large.client.health()
 
+    small.stop()
+    for file in list((net / "node-1").glob("chain.*")):
+        file.rename(tmp_path / file.name)
+    small = host(net / "node-1", recover=True)
+    eventually(lambda: small.status()["role"] == "validator")
+    assert (small.client.health(), small.client.block(2).transactions) == (True, [b"instead"])
+
 
 def test_a_key_in_two_places_is_noticed_and_restarts_are_not(found, host, rule, port, tmp_path, caplog):
     net = found({"large": 9, "small": 1}, rule=rule)

@@ -11,10 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from snowray.client import verify_proof
+from snowray.client import NodeError, verify_proof
 from snowray.node.home import open_home
 from snowray.node.store.database import StoreTables
+from snowray.node.upkeep import check_home
 from tests.node.harness import PATIENCE_S, Forked, Load, eventually
+from tests.node.store.test_holes import damage
 from tests.node.store.test_migration import version
 
 RELEASE = "b8f85a0"
@@ -117,3 +119,36 @@ def test_a_released_chain_is_upgraded_and_moved_to_ray_bft_without_a_pause(
     proofs = [verify_proof(cluster.clients[3].proof(one.id), genesis) for one in (receipts[0], receipts[-1])]
     assert [proven.set_number for proven in proofs] == [0, 2]
     assert not any("Traceback" in cluster.log(i) for i in cluster.nodes)
+
+
+def test_a_released_peer_mends_damaged_blocks_and_its_other_history_is_noticed(
+    old_python, clusters, port, tmp_path
+):
+    net, old, stakes = tmp_path / "net", [*old_python, "-m", "snowray"], tmp_path / "stakes.csv"
+    stakes.write_text("name,stake\nold,9\nnew,1\n")
+    init = [*old, "init", net, "--base-port", str(port), "--validators", stakes]
+    subprocess.run(init, check=True, capture_output=True)
+    cluster, empty = clusters(net), shutil.copytree(net / "node-0", tmp_path / "empty")
+    cluster.start(0, command=old)
+    for number in range(4):
+        cluster.clients[0].submit(b"%d" % number)
+    cluster.start(1)
+    eventually(lambda: cluster.height(1) == 4)
+    cluster.kill(1)
+    damage(net / "node-1", "payloads", "record", 2)
+    damage(net / "node-1", "heads", "record", 3)
+    cluster.start(1)
+    for height in (2, 3):
+        with pytest.raises(NodeError, match="asking its peers"):
+            cluster.clients[1].block(height)
+    eventually(lambda: check_home(net / "node-1")[1]["sound"])
+    assert cluster.chain(1, 4) == cluster.chain(0, 4)
+
+    cluster.kill(0, 1)
+    shutil.rmtree(net / "node-0")
+    empty.rename(net / "node-0")
+    cluster.start(0, command=old)
+    cluster.clients[0].submit(b"another history")
+    cluster.start(1)
+    eventually(lambda: list(cluster.status(1)["differing_peers"].values()) == [1])
+    assert not cluster.clients[1].health()
