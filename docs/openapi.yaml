@@ -5,7 +5,7 @@ info:
   description: >-
     Any node takes transactions and serves the final chain. A transaction is opaque bytes, and its id
     is their SHA-256. The same bytes land once, however often and wherever they are sent. With a token in
-    the node's config, every route needs it, and a read-only token gets 403 for a POST. Without a token,
+    the node's config, every route needs it, and a read-only token gets 403 for a POST other than /query. Without a token,
     requests with an Origin header get 403.
   license: { name: Apache-2.0, identifier: Apache-2.0 }
 servers:
@@ -26,11 +26,11 @@ paths:
         description: The transaction, 1 to 65,536 bytes. The content type is ignored.
         content: { application/octet-stream: {} }
       responses:
-        "200": { $ref: "#/components/responses/Receipt", description: Final. }
+        "200": { $ref: "#/components/responses/Receipt", description: "Final, and executed if there is an application." }
         "202": { $ref: "#/components/responses/Receipt", description: "In the pool, which is not durable." }
         "413": { $ref: "#/components/responses/Error", description: Too large. }
-        "422": { $ref: "#/components/responses/Error", description: Refused by the validity function. }
-        "429": { $ref: "#/components/responses/Error", description: The pool is full. Try again. }
+        "422": { $ref: "#/components/responses/Error", description: Refused by the validity function or the application. }
+        "429": { $ref: "#/components/responses/Error", description: "The pool is full, or the application is behind. Try again." }
         "503": { $ref: "#/components/responses/Error", description: The node is stopping. It may still land. }
         "504": { $ref: "#/components/responses/Receipt", description: The wait ran out. It may still land. }
         default: { $ref: "#/components/responses/Error" }
@@ -54,11 +54,11 @@ paths:
               properties:
                 transactions: { type: array, maxItems: 5000, items: { $ref: "#/components/schemas/Bytes" } }
       responses:
-        "200": { $ref: "#/components/responses/Receipts", description: All are final. }
+        "200": { $ref: "#/components/responses/Receipts", description: "All are final, and executed if there is an application." }
         "202": { $ref: "#/components/responses/Receipts", description: Some are only in the pool. }
         "413": { $ref: "#/components/responses/Error", description: Too large. }
-        "422": { $ref: "#/components/responses/Error", description: Refused by the validity function. }
-        "429": { $ref: "#/components/responses/Error", description: "The pool is full, or 64 batches wait." }
+        "422": { $ref: "#/components/responses/Error", description: Refused by the validity function or the application. }
+        "429": { $ref: "#/components/responses/Error", description: "The pool is full, the application is behind, or 64 batches wait." }
         "503": { $ref: "#/components/responses/Error", description: The node is stopping. They may still land. }
         "504": { $ref: "#/components/responses/Receipts", description: The wait ran out. They may still land. }
         default: { $ref: "#/components/responses/Error" }
@@ -69,15 +69,16 @@ paths:
       parameters:
         - { name: id, in: path, required: true, schema: { $ref: "#/components/schemas/Hash" } }
       responses:
-        "200": { $ref: "#/components/responses/Receipt", description: Final. }
-        "202": { $ref: "#/components/responses/Receipt", description: In this node's pool. }
+        "200": { $ref: "#/components/responses/Receipt", description: "Final, and executed if there is an application." }
+        "202": { $ref: "#/components/responses/Receipt", description: "In this node's pool, or final and not yet executed." }
         "404": { $ref: "#/components/responses/Error", description: Unknown to this node. }
         default: { $ref: "#/components/responses/Error" }
   /tx/{id}/proof:
     get:
       operationId: proof
-      summary: Prove that a transaction is final
+      summary: Prove that a transaction is final and, with an application, its result
       parameters:
+        - { name: result, in: query, description: False proves finality alone. So does a pin., schema: { type: boolean, default: true } }
         - { name: id, in: path, required: true, schema: { $ref: "#/components/schemas/Hash" } }
         - $ref: "#/components/parameters/pin"
         - $ref: "#/components/parameters/timeout"
@@ -87,7 +88,47 @@ paths:
           content: { application/json: { schema: { $ref: "#/components/schemas/Proof" } } }
         "404": { $ref: "#/components/responses/Error", description: Not final on this node. }
         "422": { $ref: "#/components/responses/Error", description: Too large without a pin. }
+        "410": { $ref: "#/components/responses/Error", description: The result is from before this node's snapshot. }
         "504": { $ref: "#/components/responses/Error", description: Too few validators signed in time. }
+        default: { $ref: "#/components/responses/Error" }
+  /state/{height}/proof:
+    get:
+      operationId: stateProof
+      summary: Prove the hash of the application's state after a block
+      parameters:
+        - { name: height, in: path, required: true, schema: { type: integer, minimum: 1 } }
+        - $ref: "#/components/parameters/timeout"
+      responses:
+        "200":
+          description: The proof.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Proof" } } }
+        "404": { $ref: "#/components/responses/Error", description: "Not final on this node, or no application." }
+        "410": { $ref: "#/components/responses/Error", description: From before this node's snapshot. }
+        "503": { $ref: "#/components/responses/Error", description: This node's state differs from the others'. }
+        "504": { $ref: "#/components/responses/Error", description: Too few validators signed in time. }
+        default: { $ref: "#/components/responses/Error" }
+  /query:
+    post:
+      operationId: query
+      summary: Ask the application
+      parameters:
+        - { name: min_height, in: query, description: "Wait until this block is executed. On a chain with no block, 1 makes one.", schema: { type: integer, minimum: 0, default: 0 } }
+        - $ref: "#/components/parameters/timeout"
+      requestBody:
+        required: true
+        description: Any JSON, of at most 256 KiB.
+        content: { application/json: {} }
+      responses:
+        "200":
+          description: The application's answer, in the state after block `height`.
+          content:
+            application/json:
+              schema: { type: object, required: [answer, height], properties: { answer: {}, height: { type: integer }, proof: {} } }
+        "400": { $ref: "#/components/responses/Error", description: The application refuses it. }
+        "404": { $ref: "#/components/responses/Error", description: "No application, or it takes no queries." }
+        "429": { $ref: "#/components/responses/Error", description: 64 queries wait. }
+        "503": { $ref: "#/components/responses/Error", description: "The application fails, or its state differs." }
+        "504": { $ref: "#/components/responses/Error", description: It did not reach `min_height` in time. }
         default: { $ref: "#/components/responses/Error" }
   /blocks:
     get:
@@ -264,6 +305,12 @@ components:
         id: { $ref: "#/components/schemas/Hash" }
         height: { type: [integer, "null"], description: "From 1. Null until it is final." }
         index: { type: [integer, "null"], description: "Its place in the block, from 0." }
+        result:
+          type: [object, "null"]
+          description: Only with an application. Null until it is executed, and before this node's snapshot.
+          properties:
+            code: { type: integer, description: 0 for success. }
+            data: { $ref: "#/components/schemas/Bytes" }
         error: { type: string, description: Why the answer came before finality. }
     Block:
       type: object
@@ -284,7 +331,7 @@ components:
       description: validator-proofs.md has every field, and says how to check them.
       required: [version, chain, height, hash]
       properties:
-        version: { enum: [1, 2] }
+        version: { enum: [1, 2, 3] }
         chain: { $ref: "#/components/schemas/Hash" }
         height: { type: integer }
         hash: { $ref: "#/components/schemas/Hash" }
@@ -352,8 +399,12 @@ components:
          pending, round_ms, certificate, release, role, set_number, halted, waited_ms, linked_stake,
          round_trip_ms, recovery_target, may_stop, rule, slot_ms, enough_stake, view, view_changes, conflicts,
          objection, revision, outdated_peers, sources, restored, forked, differing_peers, duplicate_keys,
-         missing_blocks, earliest_whole_block]
+         missing_blocks, earliest_whole_block, executed_height, state, diverged_height, application_error]
       properties:
+        executed_height: { type: [integer, "null"], description: The application's. All four are null with none. }
+        state: { type: [string, "null"], description: The hash of its state at that height. Null if it differs. }
+        diverged_height: { type: [integer, "null"], description: "If it differs from the others', the first height known to." }
+        application_error: { type: [string, "null"], description: Why it does not keep up with the chain. }
         chain: { $ref: "#/components/schemas/Hash" }
         name: { type: string }
         height: { type: integer, description: "Of the last final block, 0 at first." }

@@ -304,7 +304,8 @@ def test_with_a_token_every_route_needs_one_and_a_read_only_token_cannot_post(fo
                 node.http(next(iter(methods)).upper(), route.format(id=1, height=1), None, headers)[0] == 401
             )
         if "post" in methods:
-            assert node.http("POST", route, b"a", {"Authorization": "Bearer an-auditor-of-ours"})[0] == 403
+            status = node.http("POST", route, b"a", {"Authorization": "Bearer an-auditor-of-ours"})[0]
+            assert status == (404 if route == "/query" else 403)
     assert Client(node.url, token="0123456789abcdef").submit(b"a").height == 1
     assert Client(node.url, token="and-our-dashboard").block(1).transactions == [b"a"]
 
@@ -361,5 +362,5 @@ def test_the_openapi_file_and_the_client_have_the_routes_and_fields_that_are_ser
     schemas = SPEC["components"]["schemas"]
     for name, reply in replies.items():
         assert list(reply) == schemas[name]["required"]
-        assert set(getattr(public, name).__struct_fields__) <= set(reply)
+        assert set(getattr(public, name).__struct_fields__) - {"result"} <= set(reply)
     assert list(replies["Status"]["certificate"]) == schemas["Certificate"]["required"]

@@ -154,7 +154,7 @@ def check_block(genesis, proof):
     need(("header" in proof) != ("old_block" in proof))
     need(("id" in proof) == ("index" in proof) and ("path" in proof) == ("id" in proof and "header" in proof))
     if old := proof.get("old_block"):
-        need(genesis["version"] == 1 and not proof["changes"])
+        need(genesis["version"] == 1 and (not proof["changes"] or "execution" in proof))
         place = u64(proof["height"]) + raw(old["parent"]) + u64(old["place"])
         need(hash == H(b"snowray block 1\0", chain, place, *map(raw, old["ids"])))
         need("id" not in proof or old["ids"][proof["index"] :][:1] == [proof["id"]])
@@ -167,36 +167,67 @@ def check_block(genesis, proof):
             )
 
 
+def tree_root(leaves):
+    if len(leaves) < 2:
+        return leaves[0] if leaves else bytes(32)
+    k = 2 ** ((len(leaves) - 1).bit_length() - 1)
+    return H(b"\1", tree_root(leaves[:k]), tree_root(leaves[k:]))
+
+
+def state_text(chain, number, top, proof):
+    execution, height = proof["execution"], proof["height"]
+    if header := proof.get("header"):
+        count, ids = header["count"], raw(header["root"])
+    else:
+        count, ids = len(proof["old_block"]["ids"]), tree_root([*map(raw, proof["old_block"]["ids"])])
+    need(("result" in execution) == ("id" in proof))
+    if result := execution.get("result"):
+        leaf = H(b"\0", u64(result["code"]), raw(result["data"]))
+        need(climb(leaf, proof["index"], count, result["path"]) == raw(execution["results"]))
+    outcome = H(b"\2", u64(count), ids, raw(execution["results"]), raw(execution["state"]))
+    root = climb(outcome, height - 1, top[0], execution["path"])
+    need(top[0] > height or execution["sealed_state"] == execution["state"])
+    place = b"snowray state 1\0" + chain + u64(number) + u64(top[0])
+    return place + top[1] + raw(execution["sealed_state"]) + root
+
+
 def check(genesis, proof, pin):
     chain, stakes = read_genesis(genesis)
+    executed = "execution" in proof
     parts = [proof, proof.get("descendant", {}), *proof["changes"]]
     is_new = any("terms" in part or "time" in part.get("header", {}) for part in parts)
-    need(proof["version"] == (3 if "inherited" in proof else 2 if is_new else 1))
+    need(proof["version"] == (3 if "inherited" in proof or executed else 2 if is_new else 1))
     need(raw(proof["chain"]) == chain)
     check_block(genesis, proof)
     old = genesis.get("continues", {"height": 0, "hash": "", "set_number": 0})
     need(("inherited" in proof) == (proof["height"] <= old["height"]))
     if "inherited" in proof:
         root = climb(raw(proof["hash"]), proof["height"] - 1, old["height"], proof["inherited"])
-        need(root == raw(old["history"]) and not proof["signatures"] and not proof["changes"])
+        need(root == raw(old["history"]) and (executed or not (proof["signatures"] or proof["changes"])))
     top = proven = (proof["height"], raw(proof["hash"]))
     if later := proof.get("descendant"):
         need(climb(top[1], top[0] - 1, later["height"] - 1, later["path"]) == raw(later["header"]["history"]))
         top = hashed(genesis, later)
     changed = [hashed(genesis, change) for change in proof["changes"]]
-    need(pin is None or pin in (proven, top, *changed, (old["height"], raw(old["hash"]))))
-    if not proof["signatures"] and not changed:
+    need(
+        pin is None
+        or pin in (*(() if executed else (proven, top)), *changed, (old["height"], raw(old["hash"])))
+    )
+    if not proof["signatures"] and not changed and not executed:
         need(pin == top or ("inherited" in proof and not later))
         return
     last, terms, stated = old["height"], genesis, genesis.get("rule") == "ray-bft"
     for number, (change, block) in enumerate(zip(proof["changes"], changed, strict=True), old["set_number"]):
-        need(last < change["height"] < proof["height"])
+        need(last < change["height"] < (top if executed else proven)[0])
         need(set_digest(change["members"], change.get("terms")) == raw(change["header"]["next_set"]))
         need_seal(stakes, terms, final_text(chain, number, *block), change["signatures"])
         last, stakes = change["height"], {one["key"]: int(one["stake"]) for one in change["members"]}
         need(len(stakes) == len(change["members"]) and ("terms" in change or not stated))
         terms, stated = change.get("terms", terms), "terms" in change
-    need_seal(stakes, terms, final_text(chain, old["set_number"] + len(changed), *top), proof["signatures"])
+    number = old["set_number"] + len(changed)
+    need(not executed or top[0] > old["height"])
+    text = state_text(chain, number, top, proof) if executed else final_text(chain, number, *top)
+    need_seal(stakes, terms, text, proof["signatures"])
 
 
 def holds(genesis, proof, pin=None):

@@ -21,9 +21,12 @@ from snowray.protocol.chain.digests import (
     proposal_text,
     set_digest,
 )
+from snowray.protocol.chain.outcomes import state_anchor, state_text
 from snowray.protocol.proofs.proving import Prover, completed
 from snowray.protocol.wire.messages import NO_HASH, Block, Change, Member, Seal, SetTerms, Signature
+from snowray.protocol.wire.states import StateSeal
 from tests.protocol.calm import crypto
+from tests.protocol.executing import MemoryOutcomes
 from tests.protocol.memory import MemoryStorage
 
 VECTORS = Path(__file__).parents[2] / "vectors" / "proofs.json"
@@ -106,6 +109,20 @@ class Ledger:
         proof = completed(prover.sealed(height, index, self.chain.anchor(height)), changes)
         return msgspec.json.decode(msgspec.json.encode(proof))
 
+    def executed(self, height, index, sealed, signers=None):
+        """The proof of a state or a result, by a state seal at the height `sealed`."""
+        outcomes, number = MemoryOutcomes(), self.chain.set_number(sealed)
+        for final in self.storage.final:
+            outcomes.execute(final.hashed)
+        state, root = outcomes.outcome(sealed).state, outcomes.span(0, sealed)
+        seal = StateSeal(number, sealed, bytes.fromhex(self.hash(sealed)), state, root, ())
+        keys = [one.key for one in self.chain.seal(number).signatures][:signers]
+        seal = replace(seal, signatures=signed(keys, state_text(self.id, seal)))
+        prover = Prover(self.genesis, self.storage)
+        proof = prover.executed(state_anchor(outcomes, seal, height), index, outcomes.results[height - 1])
+        changes = tuple(map(prover.succession, range(self.genesis.number, number)))
+        return msgspec.json.decode(msgspec.json.encode(completed(proof, changes)))
+
     def resigned(self, proof, numbers):
         """The proof, with true signatures from just these validators."""
         height = proof.get("descendant", proof)["height"]
@@ -186,6 +203,20 @@ def _bft_cases(ledger):
     ]
 
 
+def _execution_cases(ledger):
+    failed, later = ledger.executed(1, 0, 1), ledger.executed(1, 0, 4)
+    success = failed["execution"] | {"result": failed["execution"]["result"] | {"code": 0}}
+    return [
+        ("A transaction that failed, by a seal on its own block's state", True, None, failed),
+        ("The same, called a success", False, None, failed | {"execution": success}),
+        ("The same, signed only as final", False, None, ledger.resigned(failed, range(4))),
+        ("A result that a later set proves, with its change pinned", True, 2, later),
+        ("The same, with the signed block pinned, which vouches for no result", False, 4, later),
+        ("A state, signed by exactly two thirds under ray-bft", False, None, ledger.executed(3, None, 4, 4)),
+        ("A state, by a seal on a later one", True, None, ledger.executed(1, None, 2)),
+    ]
+
+
 def upgraded():
     return (
         Ledger(charter([6, 3, 1], old=True, max_faulty=0.3))
@@ -227,6 +258,7 @@ def vectors():
         ("A transaction in a block of version 1", True, None, old.proof(1, 1)),
         ("Signed by exactly 0.3 of the stake", False, None, old.resigned(old.proof(2), [1])),
         ("The same transaction, through a block of version 2", True, None, old.add(b"e").proof(1, 1)),
+        ("Its result", True, None, old.executed(1, 1, 3)),
     ]
     one = change.members[0]
     steps = {
@@ -237,7 +269,11 @@ def vectors():
         "final_text": final_text(new.id, 0, 3, bytes.fromhex(new.hash(3))).hex(),
     }
     moved, bft = moving(), founded_on_bft()
-    chains = [_cases(new, new_cases), _cases(old, old_cases), _cases(moved, _moving_cases(moved))]
+    chains = [
+        _cases(new, new_cases),
+        _cases(old, old_cases),
+        _cases(moved, _moving_cases(moved) + _execution_cases(moved)),
+    ]
     chains.append(_cases(bft, _bft_cases(bft)))
     return {"version": 2, "steps": steps, "chains": chains}
 

@@ -51,10 +51,10 @@ def test_a_client_gets_all_or_nothing_and_room_comes_back():
 def test_what_a_peer_sent_first_becomes_ours_to_pass_on():
     pool, shared = Pool(), batch(b"shared", 2)
     pool.add(b"peer", shared)
-    assert pool.unoffered(b"proposer", ()) == []
+    assert pool.unoffered(b"proposer", ()) == {}
     pool.add_own(shared)
-    assert pool.unoffered(b"proposer", ()) == list(shared.values())
-    assert pool.unoffered(b"proposer", ()) == []
+    assert pool.unoffered(b"proposer", ()) == shared
+    assert pool.unoffered(b"proposer", ()) == {}
 
 
 def test_a_proposer_is_sent_about_a_block_beyond_what_is_proposed():
@@ -63,6 +63,6 @@ def test_a_proposer_is_sent_about_a_block_beyond_what_is_proposed():
     for one in batches:
         pool.add_own(one)
     sent = pool.unoffered(b"proposer", batches[0])
-    assert sent == [data for one in batches[1:6] for data in one.values()]
+    assert list(sent.values()) == [data for one in batches[1:6] for data in one.values()]
     assert len(sent) == MAX_BLOCK_TRANSACTIONS
-    assert pool.unoffered(b"proposer", batches[0]) == []
+    assert pool.unoffered(b"proposer", batches[0]) == {}

@@ -24,6 +24,16 @@ MaxFaulty = Annotated[
     Share,
     Parameter(help="The share of stake that may lie, below 1/2. Default: 1/3, or 0.2 under ray-async."),
 ]
+AppState = Annotated[
+    Path | None, Parameter(help="A JSON file of the application's opening state, for the genesis.")
+]
+
+
+def read_app_state(file: Path) -> bytes:
+    from snowray.node.app_state import canonical_state
+    from snowray.node.home import read_file
+
+    return read_file(file, canonical_state)
 
 
 def init(
@@ -65,6 +75,7 @@ def init(
     certificates: Annotated[
         Path | None, Parameter(help="Several hosts: make only the genesis, from this folder of NAME.pem.")
     ] = None,
+    app_state: AppState = None,
     json: Json = False,
     reading: ValidatorFlags = DEFAULT_VALIDATOR_FLAGS,
 ) -> int:
@@ -81,6 +92,8 @@ def init(
         choices = choices._replace(block_bytes=block_bytes)
     if block_transactions is not None:
         choices = choices._replace(block_transactions=block_transactions)
+    if app_state is not None:
+        choices = choices._replace(app_state=read_app_state(app_state))
     if address is not None:
         # Scripts for older releases may spell out what was then the default.
         is_default = choices in (founding.Choices(), founding.Choices(DEFAULT_MAX_FAULTY))

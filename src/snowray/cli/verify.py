@@ -20,7 +20,7 @@ def verify(
     file: Annotated[
         Path,
         Parameter(
-            help="The reply to /tx/ID/proof or /blocks/HEIGHT/proof, or - for standard input.",
+            help="A proof from a node, such as the reply to /tx/ID/proof, or - for standard input.",
             allow_leading_hyphen=True,
         ),
     ],
@@ -33,11 +33,12 @@ def verify(
     ] = None,
     json: Json = False,
 ) -> int:
-    """Check offline that a transaction or a block is final.
+    """Check offline that a transaction or a block is final, and what an application made of it.
 
-    Exits 0 if the proof holds, and 1 if it is cut, altered, malformed or short of signatures.
+    Exits 0 if the proof holds, even of a transaction that failed. Exits 1 if it is cut, altered, malformed
+    or short of signatures.
     """
-    from msgspec.structs import asdict
+    from msgspec import to_builtins
 
     from snowray.node.genesis import parse_genesis
     from snowray.node.home import GENESIS, read_file
@@ -60,11 +61,22 @@ def verify(
     if proven.id is not None:
         facts.append(f"Transaction {proven.id}")
         answer = f"the transaction is final, at height {proven.height} and index {proven.index}."
-    report = Report(
-        title, answer, [Section("", facts), Section("", _signing(proven))], Verdict(Severity.GOOD, "Proven")
-    )
-    show(report, {"valid": True, **asdict(proven)}, json=json)
+    verdict = Verdict(Severity.GOOD, "Proven")
+    if (result := proven.result) is not None:
+        facts.append(f"Result code {result.code}, data {_shown(result.data)}")
+        answer += f" It failed, with code {result.code}." if result.code else " It succeeded."
+        verdict = Verdict(Severity.WARNING, "Proven to have failed") if result.code else verdict
+    if proven.state is not None:
+        facts.append(f"State after the block {proven.state}")
+    report = Report(title, answer, [Section("", facts), Section("", _signing(proven))], verdict)
+    show(report, {"valid": True, **to_builtins(proven)}, json=json)
     return OK
+
+
+def _shown(data: bytes) -> str:
+    """As quoted text if it is that, and otherwise in hexadecimal."""
+    text = data.decode(errors="surrogateescape")
+    return repr(text) if text.isprintable() else f"0x{data.hex()}"
 
 
 def _signing(proven: "Proven") -> list[str]:

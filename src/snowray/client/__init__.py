@@ -1,6 +1,6 @@
 """A small blocking client for a chain's HTTP interface, and an offline check of its proofs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -9,12 +9,13 @@ from urllib.parse import quote
 import msgspec
 
 from snowray.client._endpoint import Endpoint, HttpReply
-from snowray.protocol.proofs.document import Pin, ProofError, Proven, parse_proof
+from snowray.protocol.proofs.document import Pin, ProofError, Proven, Result, parse_proof
 
 if TYPE_CHECKING:
     from snowray.protocol.chain.committee import Committee
 
 __all__ = [
+    "Answer",
     "Block",
     "Client",
     "NodeError",
@@ -22,6 +23,7 @@ __all__ = [
     "ProofError",
     "Proven",
     "Receipt",
+    "Result",
     "Status",
     "Validator",
     "ValidatorSet",
@@ -37,11 +39,19 @@ _Reply = TypeVar("_Reply")
 
 
 class Receipt(msgspec.Struct, frozen=True):
-    """`height` and `index` are None until the transaction is final."""
+    """`height` and `index` are None until the transaction is final, and `result` until it is executed."""
 
     id: str
     height: int | None
     index: int | None
+    result: Result | None = None
+
+
+class Answer(msgspec.Struct, frozen=True):
+    """An application's answer, in the state after block `height`."""
+
+    answer: Any
+    height: int
 
 
 class Block(msgspec.Struct, frozen=True):
@@ -83,6 +93,11 @@ class Status(msgspec.Struct, frozen=True):
     rule: str = "ray-async"
     view: int = 0
     view_changes: int = 0
+    # Only a node with an application has these.
+    executed_height: int | None = None
+    state: str | None = None
+    diverged_height: int | None = None
+    application_error: str | None = None
 
 
 class Validator(msgspec.Struct, frozen=True):
@@ -202,12 +217,47 @@ class Client:
         found = self._find(f"/blocks/{height}")
         return None if found is None else msgspec.json.decode(found, type=Block)
 
-    def proof(self, id: str, *, pin: int | None = None) -> bytes | None:
+    def proof(self, id: str, *, pin: int | None = None, result: bool = True) -> bytes | None:
         """A JSON document for `verify_proof`, or None if the transaction is not final.
 
-        With `pin`, it leads to the block at that height, and needs no signatures.
+        With `pin`, it leads to the block at that height, and needs no signatures. Otherwise, on a chain with
+        an application, it also proves the `result`.
         """
-        return self._proof(f"/tx/{quote(id, safe='')}", pin)
+        return self._proof(f"/tx/{quote(id, safe='')}", pin, "" if result else "&result=false")
+
+    def state_proof(self, height: int) -> bytes | None:
+        """Of the hash of the application's state after that block."""
+        return self._proof(f"/state/{height}", None)
+
+    def query(
+        self,
+        request: object,
+        *,
+        genesis: bytes | None,
+        using: Callable[[Any, Any], object] | None = None,
+        min_height: int = 0,
+    ) -> Answer:
+        """Ask the application, and check its answer against `genesis`. With None, it trusts the node.
+
+        A request for `{"keys": [...]}` needs nothing else. Any other is worked out again from the proven
+        keys, `using` the application's own `query` method. A node may answer from any state at or after
+        `min_height`, so pass a receipt's height to see its effects. Raises `ProofError`.
+        """
+        from snowray.app import interface
+        from snowray.app.proofs import check_answer
+
+        least = min_height if genesis is None else max(min_height, 1)
+        path, body = f"/query?min_height={least}&timeout={self._timeout}", msgspec.json.encode(request)
+        reply = self._ask_each(path, body, self._timeout + _GRACE_S, [])
+        said = msgspec.json.decode(reply, type=interface.Answer)
+        if genesis is None:
+            return Answer(said.answer, said.height)
+        if said.height < least:
+            raise ProofError(f"the answer is of height {said.height}, and {least} was asked for")
+        proven = verify_proof(self.state_proof(said.height) or b"", genesis)
+        if proven.state is None or proven.height != said.height:
+            raise ProofError(f"the node did not prove the state at height {said.height}")
+        return Answer(check_answer(request, said, bytes.fromhex(proven.state), using), said.height)
 
     def block_proof(self, height: int, *, pin: int | None = None) -> bytes | None:
         return self._proof(f"/blocks/{height}", pin)
@@ -292,9 +342,9 @@ class Client:
             if reply.status == _PRUNED:
                 raise _error(reply) from None
 
-    def _proof(self, path: str, pin: int | None) -> bytes | None:
+    def _proof(self, path: str, pin: int | None, more: str = "") -> bytes | None:
         query = f"timeout={self._timeout}" + ("" if pin is None else f"&pin={pin}")
-        return self._find(f"{path}/proof?{query}", waits=True)
+        return self._find(f"{path}/proof?{query}{more}", waits=True)
 
     def _find(self, path: str, *, waits: bool = False) -> bytes | None:
         try:

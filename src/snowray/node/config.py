@@ -8,6 +8,7 @@ import msgspec
 
 from snowray.errors import InputError
 from snowray.node.address import Address, parse_address
+from snowray.node.application.place import Place, parse_place
 from snowray.node.store import MIN_KEEP_BLOCKS
 
 _TOKEN = re.compile(r"[!-~]{16,256}")
@@ -22,6 +23,8 @@ class _ConfigFile(msgspec.Struct, forbid_unknown_fields=True):
     keep_blocks: int | None = None
     validity: str | None = None
     join: tuple[str, ...] = ()
+    application: str | None = None
+    snapshot: bool = False
 
 
 class HomeConfig(NamedTuple):
@@ -33,6 +36,9 @@ class HomeConfig(NamedTuple):
     validity: str | None = None
     """FILE.py:name or module:name, as written. A file's path is relative to the node's directory."""
     join: tuple[Address, ...] = ()
+    application: Place | None = None
+    snapshot: bool = False
+    """Whether an application that has executed nothing takes a peer's snapshot."""
 
 
 def config_text(clients: Address, address: Address) -> str:
@@ -49,6 +55,8 @@ def config_text(clients: Address, address: Address) -> str:
         '# join = ["validator.example.org:7705"]  # For a follower, or a validator that joins later.\n\n'
         "# keep_blocks = 100000  # Prune the transactions of older blocks.\n"
         '# validity = "rules.py:check"  # A function that refuses transactions.\n'
+        '# application = "ledger.py:Ledger"  # Or "http://127.0.0.1:PORT", or "unix:PATH".\n'
+        "# snapshot = true  # A new node takes the application's state from its peers.\n"
     )
 
 
@@ -63,8 +71,12 @@ def parse_config(text: bytes) -> HomeConfig:
         raise InputError(f"keep_blocks must be at least {MIN_KEEP_BLOCKS}. Leave it out to keep every block")
     if file.validity is not None and not all(file.validity.rpartition(":")):
         raise InputError(f"validity must be FILE.py:name or module:name, not {file.validity!r}")
+    if file.snapshot and file.application is None:
+        raise InputError("snapshot is of an application's state. Set application, or leave snapshot out")
+    application = None if file.application is None else parse_place(file.application)
     return HomeConfig(
-        clients, peers, file.token, file.read_tokens, file.keep_blocks, file.validity, tuple(join)
+        *(clients, peers, file.token, file.read_tokens, file.keep_blocks, file.validity),
+        *(tuple(join), application, file.snapshot),
     )
 
 

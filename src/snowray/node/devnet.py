@@ -9,9 +9,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from snowray.client import Client, NodeError, Status
 from snowray.errors import InputError
 from snowray.node.address import LOOPBACK, Address
+from snowray.node.application.place import STARTING, PythonClass, parse_place, resolved
+from snowray.node.home import CONFIG
 
 LOG = "node.log"
 LIFELINE = "_SNOWRAY_LIFELINE"
@@ -46,9 +50,34 @@ class Child:
                 status = self._client.status()
         return Sighting(self.url, self.process.pid, running, status)
 
+    def is_executing(self) -> bool:
+        """Whether its application, if it has one, has opened. Raises `InputError` if that failed."""
+        if (status := self.look().status) is None or status.application_error is None:
+            return True
+        if status.application_error != STARTING:
+            raise InputError(f"{self.path.name} did not start: {status.application_error}")
+        return False
+
     def send_noise(self) -> None:
         with suppress(OSError, NodeError):
             self._client.submit(os.urandom(100), wait=False)
+
+
+def find_class(application: str) -> PythonClass:
+    """Each validator needs a state of its own, so they cannot share a server."""
+    place = parse_place(application) if ".py:" in application else None
+    if not isinstance(place, PythonClass):
+        raise InputError(f"--application takes FILE.py:CLASS, such as ledger.py:Ledger, not {application!r}")
+    if not (file := resolved(Path(), place.file)).is_file():
+        raise InputError(f"--application names {place.file}, and there is no such file")
+    return PythonClass(file, place.name)
+
+
+def give_class(directory: Path, count: int, application: PythonClass) -> None:
+    for i in range(count):
+        with (directory / f"node-{i}" / CONFIG).open("ab") as config:
+            # A JSON string is a TOML string too.
+            config.write(b"application = %b\n" % msgspec.json.encode(str(application)))
 
 
 def check_ports(base_port: int, count: int) -> None:
@@ -75,6 +104,8 @@ def started(directory: Path, count: int, base_port: int) -> Iterator[list[Child]
                         f"{child.path.name} did not start: {last_words.removeprefix('snowray: ')}"
                     )
                 time.sleep(0.1)
+        while not all(map(Child.is_executing, children)):
+            time.sleep(0.1)
         yield children
     finally:
         for child in children:

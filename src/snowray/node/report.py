@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rich.live import Live
 
+from snowray.client import Status
 from snowray.node.address import LOOPBACK
 from snowray.node.devnet import Sighting
 from snowray.node.init_report import guarantee
@@ -29,6 +30,7 @@ def describe_devnet(directory: Path, committee: Committee, base_port: int) -> Re
 
 def devnet_table(sightings: Sequence[Sighting]) -> Table:
     rows = []
+    executes = any(one.status and one.status.executed_height is not None for one in sightings)
     for i, (url, pid, running, status) in enumerate(sightings):
         figures = ["-"] * 5 + ["silent" if running else "down"]
         if status is not None:
@@ -36,8 +38,19 @@ def devnet_table(sightings: Sequence[Sighting]) -> Table:
             dissent = [f"{status.estimate:.1%}", percent_up(max(status.upper_bound, 1e-4), 2)]
             forecast = [*dissent, rounds(status.beta_star, "waits")] if status.polls else ["-"] * 3
             figures = [f"{status.height:,}", *forecast, latency, f"{status.peers}/{len(sightings) - 1}"]
+        if executes:
+            figures.append(_state(status))
         rows.append([str(i), url.rpartition(":")[2], str(pid), *figures])
-    return Table(("Node", "Port", "PID", "Height", "Estimate", "Bound", "β*", "Latency", "Peers"), rows)
+    columns = ("Node", "Port", "PID", "Height", "Estimate", "Bound", "β*", "Latency", "Peers")
+    return Table((*columns, "State") if executes else columns, rows)
+
+
+def _state(status: Status | None) -> str:
+    if status is None:
+        return "-"
+    if status.diverged_height is not None:
+        return "differs"
+    return "failing" if status.application_error else (status.state or "-")[:8]
 
 
 @contextmanager

@@ -13,6 +13,8 @@ from typing import BinaryIO, cast
 
 from snowray.node.address import Address
 from snowray.node.api.server import BACKLOG, serving
+from snowray.node.application.opening import Opened, open_application
+from snowray.node.application.results import RESULTS, ResultsError
 from snowray.node.devnet import LIFELINE
 from snowray.node.genesis import OldGenesis
 from snowray.node.home import STORE, Home, open_home
@@ -77,12 +79,22 @@ async def running(
     home: Home, polls: BinaryIO | None = None, join: Address | None = None
 ) -> AsyncIterator[Node]:
     """Serve peers and clients. On leaving, raises whatever stopped the validator."""
+    async with open_application(home) as application, _running(home, polls, join, application) as validator:
+        yield validator
+
+
+@asynccontextmanager
+async def _running(
+    home: Home, polls: BinaryIO | None, join: Address | None, application: Opened | None
+) -> AsyncIterator[Node]:
     with (
         open_judge(home.config.validity, home.path) as judge,
         home.config.clients.listen("clients") as clients,
         home.config.peers.listen("peers") as peers,
     ):
-        validator = Node(home, None if polls is None else PollLog(polls, _recorded_k(home)), judge)
+        poll_log = None if polls is None else PollLog(polls, _recorded_k(home))
+        validator = Node(home, poll_log, judge, application and application.execution)
+        executor = None if application is None else application.join(validator)
         files = _allow_files(len(validator.mesh.roster.contacts))
 
         def client_limit() -> int:
@@ -100,6 +112,7 @@ async def running(
             addresses = {*home.config.join, *filter(None, [join])}
             jobs = (validator.mesh.run(peers, addresses), validator.run(), validator.keep_store())
             tasks = [asyncio.create_task(job) for job in jobs]
+            tasks += [] if executor is None else executor.jobs()
             for task in tasks:
                 task.add_done_callback(
                     lambda done: validator.stop(
@@ -114,8 +127,9 @@ async def running(
                     task.cancel()
                 await asyncio.wait(tasks)
     if isinstance(validator.failure, StoreError):
+        store = RESULTS if isinstance(validator.failure, ResultsError) else STORE
         raise StorageError(
-            f"stopped at height {validator.height}, because {STORE} failed. "
+            f"stopped at height {validator.height}, because {store} failed. "
             f"Nothing unsaved was sent or acknowledged. {validator.failure}"
         )
     if validator.failure is not None:

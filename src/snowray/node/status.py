@@ -43,6 +43,15 @@ _GAUGES = {
     "earliest_whole_block": ("earliest_whole_block", "The height from which every block is whole."),
     "view": ("view", "The view of the undecided height. It is always 0 under ray-async."),
     "outdated_peers": ("outdated_peers", "Linked peers whose release cannot run a change of terms."),
+    "executed_height": (
+        "executed_height",
+        "The last block that the application has executed. NaN with none.",
+    ),
+    "diverged_height": (
+        "diverged_height",
+        "0, or the height by which its state differs from other validators'.",
+    ),
+    "application_error": ("application_failing", "1 while the application fails, hangs or is far behind."),
 }
 _COUNTERS = {
     "view_changes": ("view_changes", "The views after view 0 that this node has entered."),
@@ -103,6 +112,19 @@ def status(validator: Node) -> dict[str, Any]:
         "duplicate_keys": [key.hex() for key in mesh.twins.suspects(clock.now())],
         "missing_blocks": holes.missing if holes.is_counted else None,
         "earliest_whole_block": holes.earliest_whole if holes.is_counted else None,
+        **_execution(validator),
+    }
+
+
+def _execution(validator: Node) -> dict[str, object]:
+    if (application := validator.application) is None:
+        return dict.fromkeys(("executed_height", "state", "diverged_height", "application_error"))
+    divergence = application.states.comparer.divergence
+    return {
+        "executed_height": application.height,
+        "state": application.state if divergence is None else None,
+        "diverged_height": divergence and divergence.height,
+        "application_error": application.failure(),
     }
 
 
@@ -111,7 +133,10 @@ def health(validator: Node) -> dict[str, Any]:
     found = {"healthy": True, "height": validator.height, "role": vitals.role}
     if validator.stopped.is_set():
         return found | {"healthy": False, "error": "the node is stopping"}
-    if (problem := validator.health.problem(vitals)) is not None:
+    problems = [validator.health.problem(vitals)]
+    if validator.application is not None:
+        problems += [validator.application.divergence(), validator.application.failure()]
+    if problem := "; ".join(filter(None, problems)):
         return found | {"healthy": False, "error": problem}
     return found
 
@@ -168,6 +193,10 @@ def watch_metrics(validator: Node) -> Callable[[], bytes]:
         now |= {role: now["role"] == role for role in ("recovering", "follower")}
         now |= {key: len(now[key]) for key in ("differing_peers", "duplicate_keys")}
         now["outdated_peers"], now["conflicts"] = len(now["outdated_peers"]), sum(now["conflicts"].values())
+        now["diverged_height"], now["application_error"] = (
+            now["diverged_height"] or 0,
+            bool(now["application_error"]),
+        )
         for name in RULES:
             rule.labels(name).set(name == now["rule"])
         for key, counter in counters.items():

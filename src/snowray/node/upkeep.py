@@ -6,6 +6,8 @@ from pathlib import Path
 
 from snowray.errors import InputError
 from snowray.node import disk
+from snowray.node.application import backup
+from snowray.node.application.results import ResultsError
 from snowray.node.home import CERTIFICATE, CONFIG, GENESIS, KEY, Papers, check_files, read_papers
 from snowray.node.peers.roster import FOLLOWERS
 from snowray.node.store.check import Summary, check_database, check_index
@@ -94,14 +96,19 @@ def back_up(path: Path, destination: Path) -> tuple[Report, Fields]:
             # The key comes last, so that a copy that was cut short is not taken for a node's directory.
             disk.write_new(destination / DATABASE, b"")
             write_mark(destination, SaveMark(stale=True))
+            executed = backup.copy_execution(path, destination)
             summary = copy_store(path, destination, papers)
             copy_papers(path, destination, papers, (path / GENESIS).read_bytes())
+    except ResultsError as error:
+        raise InputError(str(error)) from None
     except (StoreError, *FAULTS) as error:
         if isinstance(problem := store_error(error), DamagedError):
             raise refusal(path, error) from None
         raise InputError(f"{path} cannot be copied to {destination}: {problem}") from None
     lack = _lack(summary)
     notes = [] if lack is None else [f"Like the store, the copy is not whole: {lack}."]
+    left_out = backup.not_copied(path, destination, papers.config)
+    notes += backup.notes(papers.config, executed, summary.pruned_blocks, left_out)
     report = Report(
         f"A backup of {path}",
         f"Wrote {destination}. To restore it, make sure that the node is stopped for good, and run: "
@@ -118,7 +125,8 @@ def back_up(path: Path, destination: Path) -> tuple[Report, Fields]:
         ],
     )
     chain = papers.charter.committee.terms.chain.hex()
-    return report, {"chain": chain, "directory": str(destination), "height": summary.height, "problem": lack}
+    fields = {"chain": chain, "directory": str(destination), "height": summary.height, "problem": lack}
+    return report, fields | {"executed_height": executed, "not_copied": left_out}
 
 
 def copy_store(path: Path, destination: Path, papers: Papers) -> Summary:
@@ -135,18 +143,11 @@ def copy_store(path: Path, destination: Path, papers: Papers) -> Summary:
 
 def copy_papers(path: Path, destination: Path, papers: Papers, genesis: bytes) -> None:
     """All that an operator has put in a directory, with this genesis. The key comes last."""
-    for file in (*_validity_file(path, papers.config.validity), *_followers(path)):
+    for file in (*backup.code_inside(path, papers.config), *_followers(path)):
         _copy_file(path, destination, file)
     for name in _PAPERS:
         content = genesis if name == GENESIS else (path / name).read_bytes()
         disk.write_new(destination / name, content, 0o600 if name in (CONFIG, KEY) else 0o644)
-
-
-def _validity_file(path: Path, validity: str | None) -> list[Path]:
-    """The file that the config names, if it is inside the directory."""
-    file = Path((validity or "").rpartition(":")[0])
-    inside = file.suffix == ".py" and not file.is_absolute() and ".." not in file.parts
-    return [file] if inside and (path / file).is_file() else []
 
 
 def _followers(path: Path) -> list[Path]:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import secrets
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 from snowray.node import clock
 from snowray.node.health import Health
@@ -29,9 +30,13 @@ from snowray.protocol.host import (
     carry_out,
 )
 from snowray.protocol.machine import Machine
+from snowray.protocol.proofs.state_sealing import Execution
 from snowray.protocol.storage import Save
 from snowray.protocol.vitals import Vitals
 from snowray.protocol.wire.messages import Change, Notice, Proposal
+
+if TYPE_CHECKING:
+    from snowray.node.application.executor import Executor
 
 # In microseconds.
 _CLOCK_STEP = _LONG_STEP = 5000
@@ -46,8 +51,15 @@ class Node:
     After any failure the machine may be ahead of the disk, so it gets no input and sends nothing.
     """
 
-    def __init__(self, home: Home, poll_log: PollLog | None = None, judge: Judge | None = None) -> None:
+    def __init__(
+        self,
+        home: Home,
+        poll_log: PollLog | None = None,
+        judge: Judge | None = None,
+        execution: Execution | None = None,
+    ) -> None:
         self.home = home
+        self.application: Executor | None = None
         self.height, self.hash = home.store.tip()
         """Of the last block that is final and on disk."""
         self.stopped = asyncio.Event()
@@ -67,6 +79,7 @@ class Node:
             judging=judge is not None,
             archive=home.store.holes,
             comparing=True,
+            execution=execution,
             first_start=home.store.begin_run(),
         )
         self.sets = Sets(genesis, home.store)
@@ -148,13 +161,19 @@ class Node:
             self.health.warn(self.vitals())
             await asyncio.sleep(_CHORES_S)
 
+    def blocks_to_keep(self) -> int | None:
+        keep_blocks = self.home.config.keep_blocks
+        if keep_blocks is None or self.application is None:
+            return keep_blocks
+        return max(keep_blocks, self.height - self.application.prunable)
+
     async def keep_store(self) -> None:
         """Watch, prune and tidy the store, in small steps between other work, until cancelled."""
         store, keep_blocks = self.home.store, self.home.config.keep_blocks
         while not self.stopped.is_set():
             store.check_files()
             more = store.maintain() | store.find_holes(keep_blocks)
-            more |= keep_blocks is not None and store.prune(keep_blocks)
+            more |= (kept := self.blocks_to_keep()) is not None and store.prune(kept)
             await asyncio.sleep(_STORE_STEP_S if more else _CHORES_S)
 
     # What `carry_out` calls.
@@ -219,6 +238,8 @@ class Node:
                 return
             events = self._events.copy()
             self._events.clear()
+            if self.application is not None:
+                events = self.application.take_transfers(events)
             height = self.height
             if self._busy_since is None and any(map(self._is_new_block, events)):
                 self._busy_since = clock.now()
@@ -283,6 +304,8 @@ class Node:
         for hashed in blocks:
             if self._waiters:
                 fill_in(self._waiters, hashed)
+            if self.application is not None:
+                self.application.on_final(hashed)
             self.on_final(hashed, latency if hashed is blocks[0] else None)
 
     def _follow_sets(self) -> None:

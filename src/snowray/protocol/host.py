@@ -55,6 +55,20 @@ class WantAnchor(Struct):
     height: int
 
 
+class Executed(Struct):
+    """The machine's `Outcomes` have grown."""
+
+
+class WantState(Struct):
+    """Gather signatures until the state seal is of this executed height or later, as for `WantAnchor`."""
+
+    height: int
+
+
+class WantBlock(Struct):
+    """Decide the next height, even with an empty block."""
+
+
 class ClockSet(Struct):
     """The wall clock, in microseconds since 1970, is now the steady clock plus this."""
 
@@ -96,6 +110,9 @@ Event = (
     | Submit
     | SubmitChange
     | WantAnchor
+    | Executed
+    | WantState
+    | WantBlock
     | ClockSet
     | Judged
     | Busy
@@ -127,7 +144,7 @@ class Output(Struct):
     refused: Sequence[Refusal] = ()
     polls: Sequence[PollRecord] = ()
     sealed: bool = False
-    """Whether the machine has a new seal."""
+    """Whether the machine has a new seal, on a block or on a state."""
     wake: int = 0
     """When to step again if no event comes first, on the steady clock."""
     timer: Timer = Timer.BEAT

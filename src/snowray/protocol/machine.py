@@ -25,6 +25,7 @@ from snowray.protocol.pool.forwarding import Forwarder
 from snowray.protocol.pool.pool import Pool
 from snowray.protocol.pool.refusals import Refusals
 from snowray.protocol.proofs.sealing import Sealer
+from snowray.protocol.proofs.state_sealing import Execution, StateSealer
 from snowray.protocol.storage import Archive, Storage
 from snowray.protocol.timers import Timer, Timers
 from snowray.protocol.vitals import Vitals, vitals
@@ -32,6 +33,7 @@ from snowray.protocol.wire import messages
 from snowray.protocol.wire.codec import Message
 from snowray.protocol.wire.links import Links
 from snowray.protocol.wire.messages import Anchor
+from snowray.protocol.wire.states import StateMessage
 
 _TIPS_PER_SLOT = 4
 _EARLY_PROPOSALS = 8
@@ -54,6 +56,7 @@ class Machine:
         first_start: bool = False,
         archive: Archive | None = None,
         comparing: bool = False,
+        execution: Execution | None = None,
     ) -> None:
         """All that `storage` holds must be synced. A host that is `judging` answers every `Inquiry`.
 
@@ -62,6 +65,8 @@ class Machine:
 
         It fills the holes of an `archive` from its peers. One that is `comparing` asks them for their final
         hashes, and expects no votes from those whose history differs. Neither has any part in safety.
+
+        With an `execution` it seals states, and its clients' transactions land in the order of submission.
         """
         chain = self._chain = Chain(genesis, crypto, storage)
         links = Links(crypto.key, chain.committee, linked)
@@ -69,11 +74,12 @@ class Machine:
         context = self._context = Context(
             crypto.key, crypto, chain, links, gauge or Gauge(), self._timers, self._post, random_bits, judging
         )
-        self.pool = Pool()
+        self.pool = Pool(ordered=execution is not None)
         self._forwarder = Forwarder(context, self.pool)
         self._refusals = Refusals(context, self.pool)
         self._catch_up = CatchUp(context)
         self._sealer = Sealer(context)
+        self.states = None if execution is None else StateSealer(context, execution)
         self._server = Server(context, self._sealer)
         self._mender = None if archive is None else Mender(context, archive)
         self._histories = Histories(context, self._tip) if comparing else None
@@ -184,6 +190,13 @@ class Machine:
                 self._on_link(now, peer, up=isinstance(event, host.LinkUp))
             case host.WantAnchor(height):
                 self._sealer.want(height)
+            case host.Executed() if self.states is not None:
+                return self.states.on_executed()
+            case host.WantState(height) if self.states is not None:
+                self.states.want(height)
+            case host.WantBlock():
+                self._slate.nudged = True
+                context.multicast(context.links.members(), messages.Nudge(self.height))
             case host.ClockSet(offset):
                 self._timers.wall_offset = offset
         return True
@@ -191,9 +204,18 @@ class Machine:
     def _on_link(self, now: int, peer: bytes, *, up: bool) -> None:
         context = self._context
         (context.links.up if up else context.links.down)(peer)
-        for part in (self._catch_up, self._sealer, self._server, self._refusals, self._histories):
+        for part in (
+            self._catch_up,
+            self._sealer,
+            self._server,
+            self._refusals,
+            self._histories,
+            self._forwarder,
+        ):
             if part is not None:
                 part.forget(peer)
+        if self.states is not None:
+            self.states.on_link(peer)
         if self._mender is not None:
             self._mender.on_link(peer, up=up)
         context.send(peer, self._tip())
@@ -207,7 +229,7 @@ class Machine:
         match message:
             case messages.Proposal() | messages.Notice() | messages.Nudge():
                 self._at_its_height(now, peer, message)
-            case messages.Transactions():
+            case messages.Transactions() | messages.Ordered():
                 self._forwarder.on_transactions(peer, message)
             case messages.Tip():
                 self._on_tip(now, peer, message)
@@ -241,6 +263,8 @@ class Machine:
                 context.send(peer, messages.HeightAnswer(token, chain.tip))
             case messages.HeightAnswer() if self._recovery is not None:
                 self._recovery.on_answer(peer, message)
+            case _ if self.states is not None and isinstance(message, StateMessage):
+                self.states.on_message(peer, message)
 
     def _on_tip(self, now: int, peer: bytes, tip: messages.Tip) -> None:
         context, ours = self._context, self._chain.tip
@@ -310,7 +334,7 @@ class Machine:
         context, chain, voted = self._context, self._chain, self._slate.voting
         self._agreement.finish(now, hashed.hash)
         chain.append(hashed)
-        self.pool.remove(hashed.ids)
+        self._forwarder.on_final(hashed.ids)
         context.gauge.fade()
         if chain.previous is not None:
             self.pool.change = None
@@ -344,10 +368,12 @@ class Machine:
         if self._recovery is not None:
             self._recover(self._recovery)
         self._sealer.advance(now)
-        sealed, self._sealer.sealed = self._sealer.sealed, False
+        sealed = self._sealer.gatherer.take_news()
         if sealed:
             self._server.on_sealed()
             self._timers.set(Timer.AGAIN, now)
+        if self.states is not None:
+            sealed |= self.states.advance(now)
         slate = self._slate
         slate.advance(now)
         if self._catch_up.confirmed is not None:
@@ -391,3 +417,6 @@ class Machine:
         if len(keys) <= CENSUS_LIMIT and self._slate.voting:
             # So that proofs can be served while the others are down. A large set seals only when asked.
             self._sealer.want(self._chain.tip)
+        if self.states is not None and (len(keys) <= CENSUS_LIMIT or not self._slate.voting):
+            # A follower with links to few validators learns only from a seal that it has diverged.
+            self.states.want(self.states.comparer.height)

@@ -1,16 +1,19 @@
-"""The routes that prove a block or a transaction final."""
+"""The routes that prove a block or a transaction final, and a result or a state."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
+from typing import TypeVar
 
 import msgspec
 from aiohttp import web
 from msgspec.structs import replace
 
+from snowray.node.api.application import trusted
 from snowray.node.api.requests import HttpError, check_query, parse_height, parse_id, timeout_seconds
 from snowray.node.validator import Node
-from snowray.protocol.host import WantAnchor
+from snowray.protocol.chain.outcomes import Result, state_anchor
+from snowray.protocol.host import Event, WantAnchor, WantBlock, WantState
 from snowray.protocol.proofs.document import (
     MAX_PROOF_BYTES,
     MAX_PROOF_CHANGES,
@@ -19,9 +22,9 @@ from snowray.protocol.proofs.document import (
     Succession,
 )
 from snowray.protocol.proofs.proving import Prover, completed
-from snowray.protocol.wire.messages import Anchor
 
 _ASK_AGAIN_S = 1
+_Anchor = TypeVar("_Anchor")
 _PIECE_BYTES = 64 * 1024
 _TOO_LARGE = "the changes of the set would take this proof over its limits. Ask for it with ?pin=HEIGHT"
 
@@ -41,18 +44,29 @@ class ProofRoutes:
         self.routes = [
             web.get("/tx/{id}/proof", self._prove_transaction),
             web.get("/blocks/{height}/proof", self._prove_block),
+            web.get("/state/{height}/proof", self._prove_state),
         ]
 
     async def _prove_transaction(self, request: web.Request) -> web.Response:
+        check_query(request, "pin", "timeout", "result")
         id = parse_id(request.match_info["id"])
         if (place := self._validator.home.store.locate([id]).get(id)) is None:
             pending = id in self._validator.machine.pool
             raise HttpError(
                 404, f"that transaction is {'not final yet' if pending else 'unknown to this node'}"
             )
-        return await self._prove(request, *place)
+        if (result := request.query.get("result", "true").lower()) not in ("true", "1", "false", "0"):
+            raise HttpError(400, "result is true or false")
+        if self._validator.application is None or result in ("false", "0") or "pin" in request.query:
+            return await self._prove(request, *place)
+        return await self._prove_executed(request, *place)
+
+    async def _prove_state(self, request: web.Request) -> web.Response:
+        check_query(request, "timeout")
+        return await self._prove_executed(request, self._final(request.match_info["height"]), None)
 
     async def _prove_block(self, request: web.Request) -> web.Response:
+        check_query(request, "pin", "timeout")
         return await self._prove(request, self._final(request.match_info["height"]), None)
 
     def _final(self, text: str) -> int:
@@ -62,32 +76,70 @@ class ProofRoutes:
         return height
 
     async def _prove(self, request: web.Request, height: int, index: int | None) -> web.Response:
-        check_query(request, "pin", "timeout")
         wait_s = timeout_seconds(request)
         if self._validator.height < self._lineage.inherited:
             raise HttpError(503, "this node is still fetching the blocks from before the refounding")
         if "pin" not in request.query:
-            proof = self._prover.sealed(height, index, await self._anchor(height, wait_s))
-            changes = self._validator.sets.number_at(height) - self._lineage.genesis.number
-            return await self._reply(proof, max(0, changes))
+            # Signatures are gathered only after finality, so the newest blocks may have none yet.
+            anchor = await self._gathered(
+                lambda: self._validator.machine.anchor(height), WantAnchor(height), wait_s
+            )
+            if anchor is None:
+                raise HttpError(
+                    504, f"block {height} is final, but too few validators signed it in {wait_s:g} s"
+                )
+            return await self._reply(self._prover.sealed(height, index, anchor), self._changes_before(height))
         if (pin := self._final(request.query["pin"])) < height:
             raise HttpError(400, f"pin must be at least {height}, the height that is to be proven")
         if (pinned := self._prover.pinned(height, index, pin)) is None:
             raise HttpError(400, f"block {pin} is of version 1, so it proves no other. Pin a later block")
         return await self._reply(pinned, 0)
 
-    async def _anchor(self, height: int, wait_s: float) -> Anchor:
-        """Signatures are gathered only after finality, so the newest blocks may have none yet."""
+    def _changes_before(self, height: int) -> int:
+        return max(0, self._validator.sets.number_at(height) - self._lineage.genesis.number)
+
+    async def _prove_executed(self, request: web.Request, height: int, index: int | None) -> web.Response:
+        validator, wait_s = self._validator, timeout_seconds(request)
+        application, hint = (
+            trusted(validator),
+            "" if index is None else ". For finality alone, add ?result=false",
+        )
+        store, states = application.results, application.states
+
+        def results() -> Sequence[Result]:
+            found = () if index is None or height > store.height else store.results(height)
+            if found is None or height < store.first:
+                raise HttpError(410, f"this node took a snapshot after block {height}. Ask another{hint}")
+            return found
+
+        results()
+        if validator.height == self._lineage.inherited:
+            # The set of a refounded chain signs only its own heights.
+            validator.give(WantBlock())
+        anchor = await self._gathered(
+            lambda: state_anchor(store, states.seal, height), WantState(height), wait_s
+        )
+        trusted(validator)
+        if anchor is None:
+            reason = (
+                "too few validators signed its state" if height <= store.height else "it was not executed"
+            )
+            raise HttpError(504, f"block {height} is final, but {reason} in {wait_s:g} s{hint}")
+        if (proof := self._prover.executed(anchor, index, results())) is None:
+            raise HttpError(
+                503, f"the last block is of version 1, and proves no other. Send a transaction{hint}"
+            )
+        return await self._reply(proof, self._changes_before(anchor.seal.height))
+
+    async def _gathered(
+        self, find: Callable[[], _Anchor | None], want: Event, wait_s: float
+    ) -> _Anchor | None:
         validator, deadline = self._validator, asyncio.get_running_loop().time() + wait_s
-        while (anchor := validator.machine.anchor(height)) is None:
-            if (left_s := deadline - asyncio.get_running_loop().time()) <= 0:
-                raise HttpError(
-                    504, f"block {height} is final, but too few validators signed it in {wait_s:g} s"
-                )
-            validator.give(WantAnchor(height))
+        while (anchor := find()) is None and (left_s := deadline - asyncio.get_running_loop().time()) > 0:
+            validator.give(want)
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(left_s, _ASK_AGAIN_S)):
-                    if not await validator.until(lambda: validator.machine.anchor(height)):
+                    if not await validator.until(find):
                         raise HttpError(503, "the node is stopping")
         return anchor
 

@@ -12,6 +12,7 @@ from typing import Any, cast
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from snowray.node.api.application import ApplicationRoutes
 from snowray.node.api.blocks import BEING_FETCHED, BlockRoutes
 from snowray.node.api.door import Door, Guest, guest_of
 from snowray.node.api.monitoring import MonitoringRoutes
@@ -44,6 +45,7 @@ def routes(validator: Node) -> list[web.RouteDef]:
         *BlockRoutes(validator).routes,
         *ProofRoutes(validator).routes,
         *SetRoutes(validator).routes,
+        *ApplicationRoutes(validator).routes,
         *MonitoringRoutes(validator).routes,
     ]
 
@@ -56,7 +58,7 @@ def _authorize(config: HomeConfig, request: web.BaseRequest) -> None:
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
     given = given if scheme.lower() == "bearer" else ""
     if _is_among(given, config.read_tokens):
-        if request.method not in ("GET", "HEAD"):
+        if request.method not in ("GET", "HEAD") and request.path != "/query":
             raise HttpError(403, "this token is read-only")
     elif config.token is None:
         # Any page that the operator's browser shows can post to loopback.

@@ -31,13 +31,16 @@ from snowray.protocol.wire.messages import (
     Fetch,
     Finals,
     Missing,
+    Ordered,
     PeerError,
     Seal,
     SealRequest,
     Tip,
+    Transactions,
     Want,
 )
 from snowray.protocol.wire.revisions import FIRST_REVISION, REVISION, revision_of
+from snowray.protocol.wire.states import StateFetch
 
 MAX_HANDSHAKES = 256
 MAX_SOURCES = 4
@@ -55,7 +58,7 @@ _COMPLAINT_S = 30.0
 _READ_BYTES = 256 * 1024
 _TURN = 64
 """The most messages of one peer in a batch, so that a flood from it cannot make us late for the others."""
-_COSTLY = {Fetch: Lane.BLOCKS, Want: Lane.POOL}
+_COSTLY = {Fetch: Lane.BLOCKS, Want: Lane.POOL, StateFetch: Lane.POOL}
 """Requests for much, each of which takes a quarter of a turn, and the lanes of their replies."""
 _FROM_SOURCES = (Tip, Finals, Blocks, Missing, Seal)
 _TO_SOURCES = (Tip, Fetch, SealRequest)
@@ -184,6 +187,9 @@ class Mesh:
                     continue
                 if link.revision == REVISION or link.revision >= revision_of(message):
                     link.outbox.put(way, parts)
+                    written[peer] = link
+                elif isinstance(message, Ordered):
+                    link.outbox.put(*frames.frames(Transactions(message.transactions)))
                     written[peer] = link
         for link in written.values():
             try:

@@ -92,12 +92,12 @@ _read_payload = msgspec.msgpack.Decoder(tuple[bytes, ...]).decode
 _read_seal = msgspec.msgpack.Decoder(Seal).decode
 
 
-def _summed(body: bytes, row: int) -> bytes:
+def summed(body: bytes, row: int) -> bytes:
     """The sum covers the row's key too, so that one row cannot pass for another."""
     return body + zlib.crc32(body, row & 0xFFFFFFFF).to_bytes(4)
 
 
-def _checked(record: object, row: int, what: str) -> memoryview:
+def checked(record: object, row: int, what: str) -> memoryview:
     if isinstance(record, bytes) and len(record) >= 4:
         body = memoryview(record)[:-4]
         if zlib.crc32(body, row & 0xFFFFFFFF).to_bytes(4) == record[-4:]:
@@ -152,7 +152,7 @@ class StoreTables:
 
     def _record(self, query: str, row: int, what: str) -> memoryview:
         found = self._run(query, (row,)).fetchone()
-        return _checked(found and found[0], row, what)
+        return checked(found and found[0], row, what)
 
     def _stored_final(self, height: int) -> FinalRow:
         query = "SELECT record FROM finals WHERE height = ?"
@@ -190,7 +190,7 @@ class StoreTables:
         )
         heights = range(first, last + 1)
         try:
-            return [_read_final(_checked(rows.get(height), height, "a block")) for height in heights]
+            return [_read_final(checked(rows.get(height), height, "a block")) for height in heights]
         except DamagedError:
             return [self.final(height) for height in heights]
 
@@ -268,7 +268,7 @@ class StoreTables:
 
     def seal(self, set_number: int) -> Seal | None:
         found = self._run("SELECT record FROM seals WHERE set_number = ?", (set_number,)).fetchone()
-        return found and _read_seal(_checked(found[0], set_number, f"the seal of set {set_number}"))
+        return found and _read_seal(checked(found[0], set_number, f"the seal of set {set_number}"))
 
     def write(self, save: Save) -> None:
         state = self.state
@@ -303,7 +303,7 @@ class StoreTables:
         self._put("REPLACE INTO state VALUES (?, ?)", 1, encode(self.state))
 
     def _put(self, statement: str, row: int, *bodies: bytes) -> None:
-        self._run(statement, (row, *[_summed(body, row) for body in bodies]))
+        self._run(statement, (row, *[summed(body, row) for body in bodies]))
         self.written += 1 + sum(map(len, bodies)) // PAGE_BYTES
 
     def _contents(self, hashed: Hashed, known: list[Contents]) -> Contents:
@@ -344,7 +344,7 @@ class StoreTables:
         """Ready a pruned block for `state.pruned` to fall below it. Returns whether it is a hole then."""
         number = self.final(height).contents.number
         query = "SELECT total(length(ids)) FROM heads WHERE number = ?"
-        is_empty = self._run(query, (number,)).fetchone()[0] == len(_summed(b"", number))
+        is_empty = self._run(query, (number,)).fetchone()[0] == len(summed(b"", number))
         if is_empty:
             self._put("REPLACE INTO payloads VALUES (?, ?)", number, encode(()))
         self.mark(height, bare=not is_empty)

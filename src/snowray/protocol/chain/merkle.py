@@ -26,6 +26,16 @@ def root(leaves: Sequence[bytes]) -> bytes:
     return level[0]
 
 
+def root_of_copies(leaf: bytes, count: int) -> bytes:
+    """`root([leaf] * count)`, in logarithmic time."""
+    peaks = []
+    for level in range(count.bit_length()):
+        leaf = _node(leaf, leaf) if level else leaf
+        if count >> level & 1:
+            peaks.append(leaf)
+    return _joined(peaks[::-1])
+
+
 def _siblings(index: int, count: int) -> list[tuple[int, int]]:
     """The spans beside the way from one leaf to the root, the leaf's neighbour first."""
     start, end, spans = 0, count, []
@@ -47,6 +57,12 @@ def root_by_path(leaf: bytes, index: int, count: int, hashes: Sequence[bytes]) -
     for (start, _), sibling in zip(spans, hashes, strict=True):
         leaf = _node(leaf, sibling) if start > index else _node(sibling, leaf)
     return leaf
+
+
+def peaks_before(index: int, count: int, hashes: Sequence[bytes]) -> dict[int, bytes]:
+    """From a leaf's checked path: the roots of the full subtrees before it, by where each ends."""
+    spans = zip(_siblings(index, count), hashes, strict=True)
+    return {end: sibling for (start, end), sibling in spans if start < index}
 
 
 class History:

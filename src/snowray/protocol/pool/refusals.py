@@ -29,12 +29,14 @@ class Refusals:
             return
         self._latest[peer] = message.ids[0]
         linked = committee.total - self._context.links.silent_stake
+        refused = []
         for id in filter(self._pool.__contains__, message.ids):
             refusers = self._refusers.setdefault(id, set())
             refusers.add(peer)
             if not committee.can_move(linked - committee.stake(refusers - silent)):
-                self._pool.remove([id])
+                refused.append(id)
                 del self._refusers[id]
+        self._pool.remove(refused, final=False)
 
     def refusers_of(self, blocks: Iterable[Hashed]) -> list[bytes]:
         """The members who are known to refuse one of these. While a block is stuck, they say so each slot."""

@@ -27,6 +27,7 @@ Hex32 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 Hex64 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{128}\Z")]
 _Stake = Annotated[str, Meta(pattern=r"\A[1-9][0-9]{0,308}\Z")]
 _Fraction = Annotated[str, Meta(pattern=r"\A(0|[1-9][0-9]{0,18})/[1-9][0-9]{0,18}\Z")]
+_Data = Annotated[str, Meta(pattern=r"\A([0-9a-f]{2}){0,4096}\Z")]
 _Path = Annotated[tuple[Hex32, ...], Meta(max_length=64)]
 
 
@@ -39,6 +40,13 @@ class Pin(NamedTuple):
 
     height: int
     hash: str
+
+
+class Result(msgspec.Struct, frozen=True, gc=False):
+    """What an application made of a transaction. The code is 0 for success."""
+
+    code: int
+    data: bytes
 
 
 class Proven(msgspec.Struct, frozen=True, eq=False):
@@ -59,9 +67,13 @@ class Proven(msgspec.Struct, frozen=True, eq=False):
     signed_share: float | None = None
     weakest_share: float | None = None
     """The least that signed for any set that the proof trusts. Those keys alone could have made it all up."""
+    state: str | None = None
+    """The hash of the application's state after the block, if the proof covers execution."""
+    result: Result | None = None
+    """The transaction's, likewise. One that is final may still have failed."""
 
     def _shown(self) -> tuple[object, ...]:
-        return self.chain, self.height, self.hash, self.id, self.index
+        return self.chain, self.height, self.hash, self.id, self.index, self.state, self.result
 
     def __eq__(self, other: object) -> bool:
         return self._shown() == other._shown() if isinstance(other, Proven) else NotImplemented
@@ -152,6 +164,24 @@ class Succession(_Part, frozen=True):
     """Those of the new set, if the change stated them."""
 
 
+class ResultFields(_Part, frozen=True):
+    code: Count
+    data: _Data
+    path: _Path
+    """To the root of its block's results."""
+
+
+class ExecutionFields(_Part, frozen=True):
+    """The proven block's outcome, and its path to the root of all outcomes up to the signed block."""
+
+    state: Hex32
+    results: Hex32
+    path: _Path
+    sealed_state: Hex32
+    """The state after the signed block."""
+    result: ResultFields | UnsetType = UNSET
+
+
 class Proof(_Part, frozen=True, kw_only=True):
     version: Literal[1, 2, 3]
     """Always `version_needed`."""
@@ -166,6 +196,8 @@ class Proof(_Part, frozen=True, kw_only=True):
     inherited: _Path | UnsetType = UNSET
     """For a block from before a refounding: the path from it to the history that the genesis names."""
     descendant: Descendant | UnsetType = UNSET
+    execution: ExecutionFields | UnsetType = UNSET
+    """With it, `signatures` are a state seal, and `changes` lead to the set of the signed block."""
     signatures: Signeds
     """On the descendant, or without one on the block. A proof that ends at a pinned block has none."""
     changes: Annotated[tuple[Succession, ...], Meta(max_length=MAX_PROOF_CHANGES)]
@@ -173,7 +205,7 @@ class Proof(_Part, frozen=True, kw_only=True):
 
 def version_needed(proof: Proof) -> int:
     """The lowest that has all of its fields, so that older releases verify all that they can."""
-    if proof.inherited is not UNSET:
+    if proof.inherited is not UNSET or proof.execution is not UNSET:
         return 3
     headers = [proof.header, *(one.header for one in (proof.descendant, *proof.changes) if one is not UNSET)]
     is_timed = any(header is not UNSET and header.time is not UNSET for header in headers)

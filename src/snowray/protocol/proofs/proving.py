@@ -10,11 +10,14 @@ from snowray.protocol.chain import merkle
 from snowray.protocol.chain.committee import Committee
 from snowray.protocol.chain.digests import Hashed, details_digest
 from snowray.protocol.chain.lineage import Lineage
+from snowray.protocol.chain.outcomes import Result, result_leaf
 from snowray.protocol.proofs.document import (
     Descendant,
+    ExecutionFields,
     HeaderFields,
     OldBlock,
     Proof,
+    ResultFields,
     Seat,
     Signed,
     Signeds,
@@ -24,6 +27,7 @@ from snowray.protocol.proofs.document import (
 )
 from snowray.protocol.storage import Storage
 from snowray.protocol.wire.messages import Anchor, Header, Seal
+from snowray.protocol.wire.states import StateAnchor, StateSeal
 
 _BLOCKS_KEPT = 4
 """Clients ask for the proofs of a batch in turn, and those share their blocks."""
@@ -46,17 +50,27 @@ def completed(proof: Proof, changes: Sequence[Succession]) -> Proof:
     return replace(proof, version=version_needed(proof))
 
 
-class _Tree:
-    """A block, and the roots of the parts of its tree that paths have needed."""
+class _Paths:
+    """Some leaves, and the roots of the parts of their tree that paths have needed."""
 
-    def __init__(self, hashed: Hashed) -> None:
-        self.hashed = hashed
+    def __init__(self, leaves: Sequence[bytes]) -> None:
+        self._leaves = leaves
         self._roots: dict[tuple[int, int], bytes] = {}
 
-    def span(self, start: int, end: int) -> bytes:
+    def path(self, index: int) -> tuple[str, ...]:
+        return _hex(merkle.path(index, len(self._leaves), self._span))
+
+    def _span(self, start: int, end: int) -> bytes:
         if (start, end) not in self._roots:
-            self._roots[start, end] = merkle.root(self.hashed.ids[start:end])
+            self._roots[start, end] = merkle.root(self._leaves[start:end])
         return self._roots[start, end]
+
+
+class _Tree:
+    def __init__(self, hashed: Hashed) -> None:
+        self.hashed = hashed
+        self.ids = _Paths(hashed.ids)
+        self.results: _Paths | None = None
 
 
 class Prover:
@@ -88,6 +102,20 @@ class Prover:
         path = merkle.path(height - 1, pin - 1, self._span)
         return replace(self._bare(height, index), descendant=Descendant(pin, _fields(header), _hex(path)))
 
+    def executed(self, anchor: StateAnchor, index: int | None, results: Sequence[Result]) -> Proof | None:
+        """Of a block's state, and with an index that result. None if the sealed block has no history."""
+        if (proof := self.pinned(anchor.height, index, anchor.seal.height)) is None:
+            return None
+        outcome, tree = anchor.outcome, self._tree(anchor.height)
+        fields = ExecutionFields(
+            outcome.state.hex(), outcome.results.hex(), _hex(anchor.path), anchor.seal.state.hex()
+        )
+        if index is not None:
+            tree.results = tree.results or _Paths([*map(result_leaf, results)])
+            result = ResultFields(results[index].code, results[index].data.hex(), tree.results.path(index))
+            fields = replace(fields, result=result)
+        return replace(proof, execution=fields, signatures=self._fewest(anchor.seal))
+
     def succession(self, number: int) -> Succession:
         """How set `number` ended. The next set must have a final block, which carries the seal."""
         height = self._lineage.began(self._storage.changes(), number + 1)
@@ -113,10 +141,10 @@ class Prover:
         if header is None:
             return replace(proof, old_block=OldBlock(block.parent.hex(), block.place or 0, _hex(ids)))
         if index is not None:
-            proof = replace(proof, path=_hex(merkle.path(index, len(ids), tree.span)))
+            proof = replace(proof, path=tree.ids.path(index))
         return replace(proof, header=_fields(header))
 
-    def _fewest(self, seal: Seal) -> Signeds:
+    def _fewest(self, seal: Seal | StateSeal) -> Signeds:
         """The heaviest signers that are enough, so that the proof is small and none can be cut from it."""
         committee = self._committee(seal.set_number)
         stakes = committee.stakes

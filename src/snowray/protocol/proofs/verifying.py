@@ -8,12 +8,24 @@ from msgspec.structs import replace
 from snowray.finality.stakes import float_above
 from snowray.protocol.chain import merkle
 from snowray.protocol.chain.committee import Committee
-from snowray.protocol.chain.digests import header_hash, old_block_hash, seats_digest
+from snowray.protocol.chain.digests import final_text, header_hash, old_block_hash, seats_digest
 from snowray.protocol.chain.lineage import Lineage
-from snowray.protocol.chain.signing import is_sealed, verify
+from snowray.protocol.chain.outcomes import outcome_leaf, result_leaf, state_text
+from snowray.protocol.chain.signing import signed_stake, verify
 from snowray.protocol.chain.terms import terms_problem
-from snowray.protocol.proofs.document import HeaderFields, Pin, Proof, ProofError, Proven, Signeds, Succession
-from snowray.protocol.wire.messages import Change, Header, Member, Seal, Signature
+from snowray.protocol.proofs.document import (
+    ExecutionFields,
+    HeaderFields,
+    Pin,
+    Proof,
+    ProofError,
+    Proven,
+    Result,
+    Signeds,
+    Succession,
+)
+from snowray.protocol.wire.messages import Change, Header, Member, Signature
+from snowray.protocol.wire.states import Outcome, StateSeal
 
 _raw = bytes.fromhex
 
@@ -35,19 +47,26 @@ def check_proof(genesis: Committee, proof: Proof, pin: Pin | None = None) -> Pro
         _check_pin(lineage, proof, top, pin)
     id, index = (None, None) if proof.id is UNSET or proof.index is UNSET else (proof.id, proof.index)
     proven = Proven(proof.chain, proof.height, proof.hash, id, index)
-    if not proof.signatures and not proof.changes:
+    execution = None if proof.execution is UNSET else proof.execution
+    if not proof.signatures and not proof.changes and execution is None:
         if pin != top and (proof.inherited is UNSET or proof.descendant is not UNSET):
             raise ProofError(f"it has no signatures, so it holds only with block {top.height} pinned")
         return proven
     committee, ended, trusted = genesis, lineage.inherited, []
     for change in proof.changes:
-        if not ended < change.height < proof.height:
+        if not ended < change.height < (proof.height if execution is None else top.height):
             raise ProofError("its changes of the set are not in order, below the height that it proves")
         share = _check_seal(committee, _hashed(lineage, change.height, change.header), change.signatures)
         if pin is None or pin.height < change.height:
             trusted.append(share)
         committee, ended = _succeed(committee, change), change.height
-    share = _check_seal(committee, top, proof.signatures)
+    text = None
+    if execution is not None:
+        if top.height <= lineage.inherited:
+            raise ProofError("its state is signed at an inherited block, where this chain has no set")
+        proven = replace(proven, state=execution.state, result=_check_result(proof, execution))
+        text = state_text(genesis.terms.chain, _sealed(committee, proof, execution, top))
+    share = _check_seal(committee, top, proof.signatures, text)
     return replace(
         proven,
         set_number=committee.number,
@@ -79,7 +98,7 @@ def _check_inherited(lineage: Lineage, proof: Proof) -> None:
     path = proof.inherited
     if path is UNSET or not lineage.inherits(proof.height, _raw(proof.hash), [*map(_raw, path)]):
         raise ProofError(f"it does not show that this genesis inherits its block {proof.height}")
-    if proof.signatures or proof.changes:
+    if (proof.signatures or proof.changes) and proof.execution is UNSET:
         raise ProofError("it has signatures, and no set signs for an inherited block")
 
 
@@ -97,7 +116,7 @@ def _check_block(lineage: Lineage, proof: Proof) -> None:
     if header is not UNSET and old is UNSET:
         found = _hashed(lineage, proof.height, header).hash
     elif old is not UNSET and header is UNSET:
-        if not genesis.terms.legacy or proof.changes:
+        if not genesis.terms.legacy or (proof.changes and proof.execution is UNSET):
             raise ProofError("only the first set of a chain founded at version 1 has an old_block")
         found = old_block_hash(chain, proof.height, _raw(old.parent), old.place, [*map(_raw, old.ids)]).hex()
     else:
@@ -120,6 +139,35 @@ def _check_inclusion(proof: Proof) -> None:
     raise ProofError("it does not show that the block has this transaction at this index")
 
 
+def _ids(proof: Proof) -> tuple[int, bytes]:
+    """The count of a checked block's transactions, and the root of their ids."""
+    if proof.header is not UNSET:
+        return proof.header.count, _raw(proof.header.root)
+    ids = [] if proof.old_block is UNSET else [*map(_raw, proof.old_block.ids)]
+    return len(ids), merkle.root(ids)
+
+
+def _check_result(proof: Proof, execution: ExecutionFields) -> Result | None:
+    fields, index = execution.result, proof.index
+    if fields is UNSET and index is UNSET:
+        return None
+    if fields is not UNSET and index is not UNSET:
+        result = Result(fields.code, _raw(fields.data))
+        root = merkle.root_by_path(result_leaf(result), index, _ids(proof)[0], [*map(_raw, fields.path)])
+        if root == _raw(execution.results):
+            return result
+    raise ProofError("it does not show that this is the transaction's result")
+
+
+def _sealed(committee: Committee, proof: Proof, execution: ExecutionFields, top: Pin) -> StateSeal:
+    """What the set must have signed, if the block had this outcome."""
+    leaf = outcome_leaf(Outcome(*_ids(proof), _raw(execution.results), _raw(execution.state)))
+    root = merkle.root_by_path(leaf, proof.height - 1, top.height, [*map(_raw, execution.path)])
+    if root is None or (top.height == proof.height and execution.state != execution.sealed_state):
+        raise ProofError(f"it does not lead from the outcome of block {proof.height} to a signed state")
+    return StateSeal(committee.number, top.height, _raw(top.hash), _raw(execution.sealed_state), root, ())
+
+
 def _top(lineage: Lineage, proof: Proof) -> Pin:
     """The block whose finality makes the proven one final."""
     later = proof.descendant
@@ -137,6 +185,10 @@ def _check_pin(lineage: Lineage, proof: Proof, top: Pin, pin: Pin) -> None:
     named = [one for one in (Pin(proof.height, proof.hash), top, *changes) if one.height == pin.height]
     if any(one != pin for one in named):
         raise ProofError(f"its block {pin.height} is not the pinned one")
+    if proof.execution is not UNSET and not changes:
+        raise ProofError(
+            "no block vouches for a result or a state, so pin one of the changes of the set that it lists"
+        )
     if not named and pin.height > proof.height:
         raise ProofError(f"it does not lead to the pinned block. Ask for it again with ?pin={pin.height}")
     if not named:
@@ -162,11 +214,12 @@ def _succeed(committee: Committee, change: Succession) -> Committee:
     return committee.after(Change(committee.terms.chain, committee.number, members, (), terms))
 
 
-def _check_seal(committee: Committee, block: Pin, signed: Signeds) -> float:
-    """The signers' share of the stake, rounded down."""
+def _check_seal(committee: Committee, block: Pin, signed: Signeds, text: bytes | None = None) -> float:
+    """The signers' share of the stake, rounded down. By default they must sign that the block is final."""
+    text = text or final_text(committee.terms.chain, committee.number, block.height, _raw(block.hash))
     signatures = tuple(Signature(_raw(one.key), _raw(one.signature)) for one in signed)
     stake = committee.stake({one.key for one in signatures})
-    if is_sealed(committee, Seal(committee.number, block.height, _raw(block.hash), signatures), verify):
+    if signed_stake(committee, signatures, text, verify) > committee.thresholds.proof:
         return -float_above(Fraction(-stake, committee.total))
     if stake > committee.thresholds.proof:
         raise ProofError(

@@ -5,10 +5,10 @@ from enum import IntEnum
 import msgspec
 
 from snowray.protocol.agreement.rules import BULKY_MESSAGES, RuleMessage
-from snowray.protocol.wire import messages
+from snowray.protocol.wire import messages, states
 from snowray.protocol.wire.messages import PeerError, SharedMessage
 
-Message = SharedMessage | RuleMessage
+Message = SharedMessage | RuleMessage | states.StateMessage | states.Transfer
 
 
 class Lane(IntEnum):
@@ -20,7 +20,10 @@ class Lane(IntEnum):
 
 
 # An offer stays behind the transactions that it names, or a slow link would be asked for them again.
-_POOL = (messages.Change, messages.Transactions, messages.Offer, messages.Want, messages.Refused)
+_POOL = (
+    *(messages.Change, messages.Transactions, messages.Ordered, messages.Offer, messages.Want),
+    *(messages.Refused, states.StateSeal, states.StateOffer, states.StatePart),
+)
 _BLOCKS = (messages.Proposal, messages.Blocks, messages.Seal, *BULKY_MESSAGES)
 _LANES: dict[type, Lane] = dict.fromkeys(_BLOCKS, Lane.BLOCKS) | dict.fromkeys(_POOL, Lane.POOL)
 _decoder: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(Message)

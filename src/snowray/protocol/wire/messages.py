@@ -255,6 +255,13 @@ class Refused(Record, frozen=True, tag=20):
     ids: Hashes
 
 
+class Ordered(Record, frozen=True, tag=30):
+    """Transactions that must each land after the one before, and the first after the one with this id."""
+
+    after: Hash
+    transactions: TransactionList
+
+
 SharedMessage = (
     Change
     | Proposal
@@ -273,6 +280,7 @@ SharedMessage = (
     | HeightQuestion
     | HeightAnswer
     | Refused
+    | Ordered
 )
 
 _encode = msgspec.msgpack.Encoder().encode
