@@ -38,7 +38,11 @@ ROWS = {
     "mainnet": ("Mainnet, ten regions", "", NO_SAMPLING),
     "mainnet-handling": ("The same, `--handle 0.3 --sync 5`", "--handle 0.3 --sync 5", NO_SAMPLING),
     "mainnet-10": ("Mainnet, 10% offline", "--faulty 0.1", NO_SAMPLING),
-    "mainnet-30": ("Mainnet, 30% offline", "--faulty 0.3", NO_SAMPLING),
+    "mainnet-30": (
+        "Mainnet, 30% offline, `--time-limit 2000`",
+        "--faulty 0.3 --time-limit 2000",
+        NO_SAMPLING,
+    ),
     "third-loss": (
         "100 equal, ten regions, 33% offline, 1% loss, five heights",
         f"{THIRD} --loss 0.01 --heights 5",

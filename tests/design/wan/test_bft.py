@@ -146,6 +146,11 @@ def test_tuned_snowflake_has_beta_polls_at_a_time():
         ("ray-bft", {"adversary": "splitter"}, "still held messages back"),
         ("ray-bft", {"adversary": "silent", "time_limit": 100}, "nobody had proposed"),
         ("ray-bft", {"time_limit": 60}, "Raise --time-limit"),
+        (
+            "ray-bft",
+            {"adversary": "splitter", "hold_back": 100, "seed": 3, "time_limit": 700},
+            "led 1 of its 1",
+        ),
         ("snowflake", {"faulty": 0.3}, "a poll needs 15 of its 20 draws"),
         ("snowflake", {"faulty": 0.25}, "61.7% of polls succeed"),
         ("snowflake", {"adversary": "balancer"}, "split between 2 blocks"),

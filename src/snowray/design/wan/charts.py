@@ -25,7 +25,7 @@ class Timeline(NamedTuple):
 def finality(results: Sequence[WanResult]) -> "Figure":
     from snowray.render.figure import new_figure
 
-    figure, plots = new_figure(rows=2, height=2.3, share_x=False)
+    figure, plots = new_figure(rows=2, height=2 + 0.2 * len(results), share_x=False)
     _draw_results(plots[0], plots[1], results)
     _set_heights(plots[0], [3, max(1, len(results) / 2)])
     return figure
@@ -45,7 +45,7 @@ def whole_run(job: WanJob, results: Sequence[WanResult], timelines: Sequence[Tim
 
     if all(result.heights == 1 for result in results):
         return finality(results)
-    figure, plots = new_figure(rows=3, height=2.5, share_x=False)
+    figure, plots = new_figure(rows=3, height=2.3 + 0.15 * len(results), share_x=False)
     _draw_results(plots[0], plots[1], results)
     _draw_growth(plots[2], job, timelines)
     _set_heights(plots[0], [3, max(1, len(results) / 2), 3])
@@ -73,7 +73,7 @@ def _draw_results(above: "Axes", below: "Axes", results: Sequence[WanResult]) ->
         )
     above.set(xlabel="Seconds since the proposal", ylabel="Honest validators final (%)")
     above.set(xlim=(0, right), ylim=(-3, 103))
-    above.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderaxespad=0.2)
+    above.legend(loc="lower left", bbox_to_anchor=(0, 1), frameon=False, borderaxespad=0.2)
     bars = below.barh(
         [result.rule for result in results],
         [result.messages for result in results],

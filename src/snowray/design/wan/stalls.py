@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 from scipy.special import bdtrc
 
-from snowray.design.wan.job import WanJob
+from snowray.design.wan.job import RAY_BFT, WanJob
 from snowray.design.wan.network import Network, Station
 from snowray.design.wan.record import TrialRecord
 from snowray.design.wan.snowflake import SnowflakeValidator
 from snowray.finality.rules.snowflake import Snowflake
+from snowray.protocol.agreement.ray_bft.leading import leader_of
 from snowray.protocol.chain.committee import Committee
+from snowray.protocol.machine import Machine
 from snowray.render.numbers import counted, percent
 
 _LIKELY = 0.5
@@ -37,7 +39,13 @@ def why_stalled(job: WanJob, committee: Committee, network: Network, record: Tri
         return f"nobody had proposed a block for height {height:,} by the time limit"
     if job.is_snowflake and (cause := _of_snowflake(job, side, height, stake / committee.total, there)):
         return cause
-    return f"{there}, which is enough, but height {height:,} was not done in time. Raise --time-limit"
+    if job.rule == RAY_BFT and isinstance(stuck.machine, Machine):
+        views = range(1, stuck.machine.vitals(network.now).view + 1)
+        leaders = [committee.places[leader_of(committee, height, view)] for view in views]
+        if faulty := sum(place in job.cast.faulty for place in leaders):
+            later = counted(len(views), "later view")
+            return f"faulty validators led {faulty:,} of its {later}. Raise --time-limit"
+    return f"height {height:,} outlasted the time limit, though {there}. Raise --time-limit"
 
 
 def _of_snowflake(job: WanJob, side: Sequence[Station], height: int, share: float, there: str) -> str | None:
