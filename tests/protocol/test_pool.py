@@ -1,5 +1,7 @@
+import random
+
 from snowray.protocol.chain.digests import transaction_ids
-from snowray.protocol.pool.pool import ENTRY_BYTES, POOL_BYTES, Pool
+from snowray.protocol.pool.pool import ENTRY_BYTES, POOL_BYTES, Pool, room_for
 from snowray.protocol.wire.messages import MAX_BLOCK_BYTES, MAX_BLOCK_TRANSACTIONS
 
 
@@ -66,3 +68,24 @@ def test_a_proposer_is_sent_about_a_block_beyond_what_is_proposed():
     assert list(sent.values()) == [data for one in batches[1:6] for data in one.values()]
     assert len(sent) == MAX_BLOCK_TRANSACTIONS
     assert pool.unoffered(b"proposer", batches[0]) == {}
+
+
+def test_removing_whole_queues_and_parts_of_them_leaves_what_a_plain_dictionary_would():
+    rng, pool, own, others = random.Random(1), Pool(), {}, {}
+    for step in range(200):
+        some = batch(b"%d" % step, rng.randint(1, 4), rng.randint(10, 50))
+        if rng.random() < 0.5:
+            pool.add_own(some)
+            own |= some
+        else:
+            pool.add(b"%d" % rng.randrange(3), some)
+            others |= some
+        leaving = [id for id in own | others if rng.random() < 0.3]
+        pool.remove([*leaving, b"never there"])
+        own, others = ({id: one[id] for id in one.keys() - leaving} for one in (own, others))
+        assert sorted(pool.next_block()) == sorted((own | others).values())
+        assert (pool.has_own, pool.unknown(leaving)) == (bool(own), leaving)
+        probe = batch(b"probe", 1)
+        assert not pool.add_own(probe, room_for(own | probe) - 1)
+        assert pool.add_own(probe, room_for(own | probe))
+        pool.remove(probe)

@@ -1,6 +1,6 @@
 """How the blocks of one height reach a validator: checked as they come, relayed, or fetched when named."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 
 from snowray.protocol.blocks.candidates import MAX_CANDIDATES, Candidates
 from snowray.protocol.blocks.fetching import Fetcher
@@ -37,18 +37,13 @@ class Supply:
         if hashed.block.pruned_ids and not final:
             return False
         problem = chain.problem(hashed)
-        if problem is None and chain.final_among(self._unknown(hashed)[0]):
+        if problem is None and chain.final_among(self._pool.unknown(hashed.ids)):
             # Other problems may lie in the signature, which the hash does not cover.
             problem = "it has a transaction that is already final"
             candidates.refuse(hashed.hash)
         if problem is not None:
             candidates.object_to(hashed.hash, f"fails a check on this node: {problem}")
         return problem is None
-
-    def _unknown(self, hashed: Hashed) -> tuple[list[bytes], Sequence[int]]:
-        """The ids and places of its transactions that are not in the pool. The rest have passed."""
-        places = self._pool.places_of_unknown(hashed.ids)
-        return [hashed.ids[place] for place in places], places
 
     def offer(self, hashed: Hashed) -> None:
         known = hashed.hash in self.candidates.blocks or hashed.hash in self.candidates.refused
@@ -62,15 +57,16 @@ class Supply:
         self.candidates.accept(hashed.hash)
 
     def _inquire(self, hashed: Hashed) -> None:
-        ids, places = self._unknown(hashed) if self._context.judging else ([], ())
+        """What is in the pool has passed already."""
+        ids = self._pool.unknown(hashed.ids) if self._context.judging else []
         if not ids:
             self.candidates.accept(hashed.hash)
         elif hashed.hash not in self._inquiries and len(self._inquiries) < MAX_CANDIDATES:
             self._inquiries.add(hashed.hash)
             if hashed.hash not in self.candidates.objections:
                 self.candidates.object_to(hashed.hash, _AWAITED)
-            transactions = [hashed.block.transactions[place] for place in places]
-            self._context.post.inquiries.append(Inquiry(ids, transactions, hashed.hash))
+            by_id = dict(zip(hashed.ids, hashed.block.transactions, strict=True))
+            self._context.post.inquiries.append(Inquiry(ids, [by_id[id] for id in ids], hashed.hash))
 
     def on_judged(self, block: bytes, event: Judged) -> None:
         """A verdict from an earlier height names no candidate, and so changes nothing."""

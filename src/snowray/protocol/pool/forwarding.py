@@ -47,8 +47,9 @@ class Forwarder:
         """For each peer, the room that its transactions take while they wait for the application."""
 
     def submit(self, event: Submit) -> Refusal | None:
-        known = {id: data for id, data in event.transactions.items() if id in self._pool}
-        new = self._not_final({id: data for id, data in event.transactions.items() if id not in known})
+        sent, ids = event.transactions, self._pool.known(event.transactions)
+        known = {id: data for id, data in sent.items() if id in ids} if ids else {}
+        new = self._new(sent)
         if not self._pool.add_own(known | new if known else new):
             return Refusal(event, "the pool is full, and took none of this request. Try again", full=True)
         self._last_round = ()
@@ -65,10 +66,6 @@ class Forwarder:
     def _keep(self, change: Change) -> None:
         self._pool.change, self._change_id = change, sha256(change_text(change)).digest()
         self._change_sent_to, self._last_round = set(), ()
-
-    def _not_final(self, transactions: dict[bytes, bytes]) -> dict[bytes, bytes]:
-        final = self._context.chain.final_among(list(transactions))
-        return {id: data for id, data in transactions.items() if id not in final} if final else transactions
 
     def on_transactions(self, peer: bytes, message: Transactions | Ordered) -> None:
         """What a slow application has no room for is dropped. The peer keeps it, and offers it again."""
@@ -96,7 +93,12 @@ class Forwarder:
             self._admit(run)
 
     def _new(self, transactions: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
-        return self._not_final({id: data for id, data in transactions.items() if id not in self._pool})
+        """Those that are neither in the pool nor final, which is nearly always all of them."""
+        ids = self._pool.unknown(transactions)
+        final = self._context.chain.final_among(ids)
+        if len(ids) == len(transactions) and not final:
+            return dict(transactions)
+        return {id: transactions[id] for id in ids if id not in final}
 
     def _is_ready(self, run: Run) -> bool:
         after = run.after

@@ -1,8 +1,8 @@
 """Transactions, and a change of the set, that wait for a block."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, cycle, islice
+from collections.abc import Container, Iterable, Iterator, Mapping
+from itertools import chain, cycle, filterfalse, islice
 
 from snowray.protocol.wire.messages import MAX_BLOCK_BYTES, MAX_BLOCK_TRANSACTIONS, Change
 
@@ -90,9 +90,11 @@ class Pool:
     def has_own(self) -> bool:
         return bool(self._batches)
 
-    def places_of_unknown(self, ids: Sequence[bytes]) -> Sequence[int]:
-        known = self._queue_of
-        return [place for place, id in enumerate(ids) if id not in known] if known else range(len(ids))
+    def known(self, ids: Iterable[bytes]) -> set[bytes]:
+        return self._queue_of.keys() & ids if self._queue_of else set()
+
+    def unknown(self, ids: Iterable[bytes]) -> list[bytes]:
+        return list(filterfalse(self._queue_of.__contains__, ids))
 
     def add_own(
         self,
@@ -101,7 +103,7 @@ class Pool:
         links: Mapping[bytes, bytes] | None = None,
     ) -> bool:
         """Take all or none, by id. We see to it that these reach proposers. A guest's come with `links`."""
-        known = {id: self._queue_of[id] for id in transactions if id in self._queue_of}
+        known = {id: self._queue_of[id] for id in self.known(transactions)}
         if known:
             transactions = {
                 id: data for id, data in transactions.items() if id not in known or known[id].peer is not None
@@ -110,7 +112,7 @@ class Pool:
         if self._own_size + size > room:
             return not transactions
         # A peer that sent one of these first may have sent it to us alone.
-        self._unfile([id for id, queue in known.items() if queue.peer is not None])
+        self._unfile({id for id, queue in known.items() if queue.peer is not None})
         if transactions:
             batch = _Queue(None)
             self._batches[batch] = None
@@ -155,7 +157,7 @@ class Pool:
     def remove(self, ids: Iterable[bytes], *, final: bool = True) -> None:
         """What followed one of them now follows what that one followed."""
         queue_of, links = self._queue_of, self._links
-        gone = queue_of.keys() & ids if queue_of else set()
+        gone = self.known(ids)
         self._unfile(gone)
         if not links or not gone:
             return
@@ -167,11 +169,12 @@ class Pool:
                 else:
                     links[id] = before
 
-    def _unfile(self, ids: Iterable[bytes]) -> None:
-        queue_of = self._queue_of
-        for id in ids:
-            queue = queue_of.pop(id)
-            size = len(queue.transactions.pop(id)) + ENTRY_BYTES
+    def _unfile(self, ids: set[bytes]) -> None:
+        """A queue at a time, since most leave whole."""
+        for queue, count in Counter(map(self._queue_of.pop, ids)).items():
+            size, held = queue.size, queue.transactions
+            if count < len(held):
+                size = sum(map(len, map(held.pop, held.keys() & ids))) + ENTRY_BYTES * count
             queue.size -= size
             if queue.peer is None:
                 self._own_size -= size
