@@ -171,7 +171,9 @@ class Listening:
                 return
             del self.hearings[hearing.height]
             self._learn(hearing)
-            self._context.timers.set(Timer.AGAIN, now)
+            if not self._is_small():
+                # The estimate decides whom to follow.
+                self._context.timers.set(Timer.AGAIN, now)
 
     def _learn(self, hearing: Hearing) -> None:
         """Feed the estimator the share that precommitted the final block, and ask the mute to speak again."""
