@@ -79,6 +79,16 @@ def test_a_frozen_proposer_costs_less_than_a_short_slot_whoever_knows_of_the_wor
     assert views(net) == before
 
 
+def test_a_busy_chain_is_sealed_every_fourth_slot_and_soon_after_it_rests():
+    net, seals = network(4), set()
+    for number in range(8 * 10):
+        net.run(SLOT // 10 - net.land(0, b"%d" % number))
+        seals.add(net[0].storage.seal(0))
+    assert len(seals - {None}) == 2
+    net.run(2 * SLOT)
+    assert all(node.machine.anchor(node.tip) for node in net.nodes.values())
+
+
 def test_four_recover_a_lost_disk():
     net = network(4)
     net.stop(0)

@@ -416,7 +416,7 @@ class Machine:
             self._recovery.repeat()
         if len(keys) <= CENSUS_LIMIT and self._slate.voting:
             # So that proofs can be served while the others are down. A large set seals only when asked.
-            self._sealer.want(self._chain.tip)
+            self._sealer.keep_up()
         if self.states is not None and (len(keys) <= CENSUS_LIMIT or not self._slate.voting):
             # A follower with links to few validators learns only from a seal that it has diverged.
             self.states.want(self.states.comparer.height)

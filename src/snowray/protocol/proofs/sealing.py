@@ -6,6 +6,9 @@ from snowray.protocol.context import Context
 from snowray.protocol.proofs.gathering import Gatherer
 from snowray.protocol.wire.messages import Anchor, Seal, SealRequest, Signature
 
+_BUSY_BLOCKS, _BUSY_SLOTS = 4, 4
+"""A chain that gains this many blocks in a slot is busy, and is sealed unasked once in this many slots."""
+
 
 class Sealer:
     def __init__(self, context: Context) -> None:
@@ -13,6 +16,17 @@ class Sealer:
         self._context = context
         self._early: dict[bytes, int] = {}
         """Each peer's request for a height that we do not have final yet."""
+        self._last_own: Seal | None = None
+        self._slot_tip, self._slots_unsealed = context.chain.tip, 0
+
+    def keep_up(self) -> None:
+        """Call it once a slot. A seal costs a quorum's signatures, and a busy chain soon outdates it."""
+        tip = self._context.chain.tip
+        is_busy, self._slot_tip = tip - self._slot_tip >= _BUSY_BLOCKS, tip
+        self._slots_unsealed += 1
+        if not is_busy or self._slots_unsealed >= _BUSY_SLOTS:
+            self._slots_unsealed = 0
+            self.want(tip)
 
     def want(self, height: int) -> None:
         """Work toward an anchor for this final block. A seal on the last block of its set proves them all."""
@@ -35,11 +49,14 @@ class Sealer:
         return chain.anchor(height) or (chain.anchor_by(partial, height) if is_ours else None)
 
     def _own(self, height: int) -> Seal:
-        """Only ever for a block that we have as final."""
+        """Only ever for a block that we have as final. Every member asks for the same one."""
+        if self._last_own is not None and self._last_own.height == height:
+            return self._last_own
         context, chain = self._context, self._context.chain
         number, block = chain.set_number(height), chain.hashes(height, 1)[0]
         signature = Signature(context.me, context.crypto.sign(final_text(chain.id, number, height, block)))
-        return Seal(number, height, block, (signature,))
+        self._last_own = Seal(number, height, block, (signature,))
+        return self._last_own
 
     def on_request(self, peer: bytes, request: SealRequest) -> None:
         chain, height = self._context.chain, request.height
