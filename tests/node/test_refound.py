@@ -237,6 +237,7 @@ def test_bad_input_is_refused_with_its_cause(forks, found, snowray, tmp_path):
         ((empty,), "none of these has a block"),
         ((short, empty), "different geneses"),
         ((short, "--out", new), "never overwrites"),
+        ((short, "--out", tmp_path / "new.refounding"), "is for a draft"),
         ((short, "--keep", "nobody"), "no validator named 'nobody'"),
         ((short, "--remove", "node-0"), "would be empty"),
         ((short, "--follow", long), "not among"),

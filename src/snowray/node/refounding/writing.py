@@ -42,6 +42,10 @@ def check_destination(out: Path, survivors: list[Survivor]) -> None:
         raise InputError(f"{out} exists and is not an empty directory, and refound never overwrites")
     if out.is_mount():
         raise InputError(f"{out} is a mount point, which cannot be replaced. Name a new directory inside it")
+    if out.resolve().name.endswith(_DRAFT) or _draft_of(out).is_symlink():
+        raise InputError(
+            f"a name that ends in {_DRAFT} is for a draft, which gets emptied. Choose another --out"
+        )
     for one in survivors:
         if one.path.resolve().is_relative_to(_draft_of(out)):
             raise InputError(f"{one.path} is left from a refounding that was cut short. Give the original")
