@@ -341,7 +341,7 @@ components:
       type: object
       required: [number, height, hash, terms, terms_stated, validators]
       properties:
-        number: { type: integer, description: The genesis has set 0. }
+        number: { type: integer, description: The first genesis has set 0. }
         height: { type: integer, description: "Of the block that put it in force, or 0." }
         hash: { $ref: "#/components/schemas/Hash", description: "Of that block, or the chain's id." }
         terms:

@@ -26,7 +26,7 @@ both_rules = pytest.mark.parametrize("rule", ["ray-async", "ray-bft"])
 
 def contents(directory):
     """But for SQLite's shared memory, which every reader writes to, and which holds nothing that lasts."""
-    return {path: content for path, content in files(directory).items() if path.name != "chain.db-shm"}
+    return {path: content for path, content in files(directory).items() if path.suffix != ".db-shm"}
 
 
 def proven(proof, genesis, pin=None):

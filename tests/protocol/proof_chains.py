@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding
 from msgspec.structs import replace
 
-from snowray.node.genesis import Founder, FullGenesis, Genesis, OldGenesis, check_genesis
+from snowray.node.genesis import Continuation, Founder, FullGenesis, Genesis, OldGenesis, check_genesis
 from snowray.protocol.chain.chain import Chain
 from snowray.protocol.chain.digests import (
     change_text,
@@ -23,6 +23,7 @@ from snowray.protocol.chain.digests import (
 )
 from snowray.protocol.chain.outcomes import state_anchor, state_text
 from snowray.protocol.proofs.proving import Prover, completed
+from snowray.protocol.storage import Save
 from snowray.protocol.wire.messages import NO_HASH, Block, Change, Member, Seal, SetTerms, Signature
 from snowray.protocol.wire.states import StateSeal
 from tests.protocol.calm import crypto
@@ -69,10 +70,11 @@ def signed(keys, text):
 class Ledger:
     """Each block passes the machine's own checks, and is sealed by its whole set."""
 
-    def __init__(self, charter):
+    def __init__(self, charter, inherited=()):
         self.charter, self.genesis = charter, charter.committee
         self.id = self.genesis.terms.chain
         self.storage = MemoryStorage(self.id)
+        self.storage.save(Save(list(inherited)))
         self.chain = Chain(self.genesis, crypto(0), self.storage)
 
     def add(self, *transactions, stakes=None, terms=None, old=False):
@@ -105,7 +107,7 @@ class Ledger:
         prover = Prover(self.genesis, self.storage)
         if pin is not None:
             return msgspec.json.decode(msgspec.json.encode(completed(prover.pinned(height, index, pin), ())))
-        changes = tuple(map(prover.succession, range(self.chain.set_number(height))))
+        changes = tuple(map(prover.succession, range(self.genesis.number, self.chain.set_number(height))))
         proof = completed(prover.sealed(height, index, self.chain.anchor(height)), changes)
         return msgspec.json.decode(msgspec.json.encode(proof))
 
@@ -217,6 +219,38 @@ def _execution_cases(ledger):
     ]
 
 
+def refounded(old, history=None):
+    """Validator 0 goes on alone from the end of `old`. With `history`, it builds on those blocks instead."""
+    chain = old.chain
+    continues = Continuation(
+        height=chain.tip,
+        hash=chain.tip_hash.hex(),
+        history=chain.history.root.hex(),
+        set_number=chain.committee.number + 1,
+        genesis=msgspec.Raw(old.charter.genesis.encode()),
+    )
+    alone = charter([1], bft=True, max_faulty="1/3").genesis
+    genesis = replace(alone, app_state=msgspec.Raw(b"null"), continues=continues)
+    ledger = Ledger(check_genesis(genesis), (history or old).storage.final)
+    return ledger.add(b"x", stakes={0: 1, 1: 1}, terms=terms("ray-bft", 1, 3)).add(b"y")
+
+
+def _refounded_cases(old, ledger):
+    other = refounded(old, Ledger(old.charter).add(b"z").add().add())
+    made_up, sealed = other.proof(1, 0, pin=4), other.proof(4)
+    signed_past = made_up | {"signatures": sealed["signatures"]}
+    del made_up["inherited"]
+    return [
+        ("A transaction from before the refounding", True, None, ledger.proof(1, 0)),
+        ("The same, through a pinned block after it", True, 5, ledger.proof(1, 0, pin=5)),
+        ("A transaction two sets later, with the refounding pinned", True, 3, ledger.proof(5, 0)),
+        ("A proof that was made before the refounding", False, None, old.proof(1, 0)),
+        ("Another past, with its own path", False, None, other.proof(1, 0)),
+        ("Another past, which the new set signs", False, None, signed_past),
+        ("The same with no path", False, None, made_up | {"version": 2, "signatures": sealed["signatures"]}),
+    ]
+
+
 def upgraded():
     return (
         Ledger(charter([6, 3, 1], old=True, max_faulty=0.3))
@@ -275,6 +309,8 @@ def vectors():
         _cases(moved, _moving_cases(moved) + _execution_cases(moved)),
     ]
     chains.append(_cases(bft, _bft_cases(bft)))
+    ledger = refounded(bft)
+    chains.append(_cases(ledger, _refounded_cases(bft, ledger)))
     return {"version": 2, "steps": steps, "chains": chains}
 
 

@@ -141,11 +141,11 @@ def _warn_of_endless_recovery(validator: Node) -> None:
     """It casts no votes until the chain has moved on, so the others must be able to move it."""
     committee = validator.machine.committee
     stake = committee.stake([validator.mesh.me])
-    if validator.vitals().role == "recovering" and not committee.can_move(committee.total - stake):
+    if stake and validator.vitals().restored and not committee.can_move(committee.total - stake):
         _log.warning(
             "this validator has %s of the stake of set %d, and that set cannot make a block without it. "
             "Unless the set has changed since, recovery cannot end. If its own disk survives, use that. "
-            "If this is that disk, start it with --cancel-recovery",
+            "If this is that disk, start it with --cancel-recovery. Otherwise, see snowray refound",
             *(percent_up(stake / committee.total), committee.number),
         )
 

@@ -85,6 +85,15 @@ def _check_format(connection: sqlite3.Connection) -> None:
         raise StoreError(f"it has version {version}, and this release reads {_VERSION}. Upgrade snowray")
 
 
+def _read_notes(connection: sqlite3.Connection) -> Notes:
+    found = connection.execute("SELECT record FROM notes").fetchone()
+    return msgspec.msgpack.decode(checked(found[0], 1, "its notes"), type=Notes) if found else Notes()
+
+
+def read_notes(directory: Path) -> Notes:
+    return read_database(directory / RESULTS, _read_notes)
+
+
 class Results:
     """The machine's `Outcomes`. A write outlives the process at once, and a loss of power after `sync`."""
 
@@ -107,10 +116,7 @@ class Results:
             self._connection.executescript(_SCHEMA)
         _check_format(self._connection)
         self._connection.executescript(_SETTINGS)
-        found = run("SELECT record FROM notes").fetchone()
-        self.notes = (
-            msgspec.msgpack.decode(checked(found[0], 1, "its notes"), type=Notes) if found else Notes()
-        )
+        self.notes = _read_notes(self._connection)
         self.height: int = run("SELECT coalesce(max(height), 0) FROM heights").fetchone()[0]
         disk.sync(self.path.parent)
         self._plant()
@@ -184,6 +190,12 @@ class Results:
             with _guard(self.path):
                 self._connection.execute("REPLACE INTO notes VALUES (1, ?)", (summed(encode(notes), 1),))
             self.notes = notes
+
+    def inherit(self, height: int) -> None:
+        """Drop later heights, and what was sealed under the old id, for a refounding. Close it afterwards."""
+        with _guard(self.path):
+            self._connection.execute("DELETE FROM heights WHERE height > ?", (height,))
+        self.note(seal=None, restoring=None)
 
     def start_at(self, anchor: StateAnchor) -> None:
         """Go on from a checked anchor above our height. Earlier results stay, but cannot be proven."""

@@ -39,7 +39,7 @@ class Plan(NamedTuple):
     old: Committee | None
     """The last set of the old chain, if the survivors have every inherited block."""
     pruned: int
-    """How many of their blocks none has the transactions of."""
+    """The last height whose transactions none of them has, or 0."""
     adopted: bool
 
 
@@ -56,7 +56,7 @@ def _walk(salvage: Salvage, lineage: Lineage) -> _Walk:
     for hashed in salvage.blocks():
         block, last = hashed.block, hashed.hash
         history.append(last)
-        pruned += bool(block.pruned_ids)
+        pruned = block.height if block.pruned_ids else pruned
         if block.change is not None:
             changes.append(block.height)
             latest = {block.height: block}

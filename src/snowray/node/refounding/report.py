@@ -5,6 +5,8 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
+from snowray.node.application.backup import not_copied
+from snowray.node.application.place import PythonClass
 from snowray.node.changes.new_terms import terms_in_words
 from snowray.node.changes.report import differences, fragility, members_table
 from snowray.node.home import GENESIS
@@ -12,11 +14,13 @@ from snowray.node.init_report import Fields
 from snowray.node.refounding.hashes import HASHES
 from snowray.node.refounding.planning import Plan
 from snowray.node.refounding.survivors import Survivor
-from snowray.node.refounding.writing import heirs
+from snowray.node.refounding.writing import executions, heirs
 from snowray.protocol.chain.digests import Hashed
 from snowray.protocol.proofs.document import TermsFields
 from snowray.render.content import Block, Code, FindingBlock, Report, Section, Severity, Table
 from snowray.render.numbers import counted
+
+_FILES_SHOWN = 20
 
 
 def _held(plan: Plan) -> list[tuple[Hashed, list[Survivor]]]:
@@ -59,10 +63,34 @@ def _cautions(plan: Plan) -> list[FindingBlock]:
         action = "Unless they are old copies, start them and use snowray set instead."
         cautions.append(FindingBlock(Severity.WARNING, "The chain may not need this", evidence, action))
     if plan.pruned:
-        evidence = f"No store here has the transactions of {counted(plan.pruned, 'block')}, only their ids."
+        evidence = (
+            f"No store here has the transactions of block {plan.pruned}, and earlier ones may lack theirs."
+        )
         action = "Add a store or a backup that has them, if there is one."
         cautions.append(FindingBlock(Severity.NOTE, "Some blocks are pruned", evidence, action))
-    return cautions + fragility(new)
+    return [*cautions, *_applications(plan), *fragility(new)]
+
+
+def _applications(plan: Plan) -> list[FindingBlock]:
+    findings = []
+    for heir, bequest in executions(plan).items():
+        if not isinstance(heir.papers.config.application, PythonClass):
+            evidence = f"The application of {heir.path} keeps its own state, which this cannot see."
+            action = (
+                f"If it has executed any block after {plan.salvage.shares[heir]}, remove its state or "
+                "restore an older one before you start the node."
+            )
+            findings.append(
+                FindingBlock(Severity.WARNING, "Check the application's height", evidence, action)
+            )
+        elif bequest.state < plan.pruned:
+            evidence = (
+                f"{heir.path} gets the state of height {bequest.state}, and block {plan.pruned} is pruned."
+            )
+            action = "Add a directory with those blocks or a later state, or make sure that a peer has one."
+            title = "The application cannot catch up from these stores"
+            findings.append(FindingBlock(Severity.SERIOUS, title, evidence, action))
+    return findings
 
 
 def _kind(survivor: Survivor) -> str:
@@ -84,6 +112,9 @@ def describe_plan(plan: Plan, answer: str) -> tuple[Report, Fields]:
     ]
     if plan.salvage.height < height:
         kept.append(f"Blocks {plan.salvage.height + 1} to {height} will be fetched from the new set.")
+    for heir, bequest in executions(plan).items():
+        if isinstance(heir.papers.config.application, PythonClass):
+            kept.append(f"The application of {heir.path} goes on from its state at height {bequest.state}.")
     unknown = (
         f"Any block after {height} that was final on a node that is not here is lost. A receipt or a proof "
         f"for a height above {height} is void, and the new chain will have other blocks at those heights."
@@ -141,6 +172,10 @@ def describe_result(plan: Plan, out: Path) -> tuple[Report, Fields]:
         steps.append(f"Send {out / GENESIS} and {HASHES} to the other members. One that has a store runs:")
         steps.append(Code(f"snowray refound DIRECTORY --adopt {GENESIS} --out NEW"))
         steps.append(f"A newcomer only copies {GENESIS} into its directory.")
+    for name, heir in heirs(plan).items():
+        if left := not_copied(heir.path, out / name, heir.papers.config):
+            some = ", ".join(left[:_FILES_SHOWN]) + ", ..." * (len(left) > _FILES_SHOWN)
+            steps.append(f"If the node needs any of these from {heir.path}, copy it yourself: {some}")
     chain = new.terms.chain.hex()
     report = Report(f"Wrote {out}", f"The new chain's id is {chain}.", [Section("", steps)])
     return report, {"chain": chain, "directories": list(map(str, paths))}

@@ -10,6 +10,7 @@ from pathlib import Path
 from snowray.errors import InputError
 from snowray.node import disk
 from snowray.node.home import GENESIS, locked
+from snowray.node.refounding.execution import Bequest, bequests, carry_over
 from snowray.node.refounding.hashes import HASHES, new_history, write_hashes
 from snowray.node.refounding.planning import Plan
 from snowray.node.refounding.survivors import DamagedBlocksError, Survivor
@@ -37,6 +38,10 @@ def heirs(plan: Plan) -> dict[str, Survivor]:
     return named
 
 
+def executions(plan: Plan) -> dict[Survivor, Bequest]:
+    return bequests(plan.salvage, list(heirs(plan).values()), plan.pruned)
+
+
 def check_destination(out: Path, survivors: list[Survivor]) -> None:
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} exists and is not an empty directory, and refound never overwrites")
@@ -61,8 +66,9 @@ def write(plan: Plan, out: Path) -> None:
             disk.write_new(draft / GENESIS, plan.genesis)
             if plan.salvage.height == plan.ancestor.height:
                 write_hashes(draft / HASHES, (hashed.hash for hashed in plan.salvage.blocks()))
+            executed = executions(plan)
             for name, survivor in heirs(plan).items():
-                _write_node(plan, survivor, draft / name)
+                _write_node(plan, survivor, executed.get(survivor), draft / name)
     except (StoreError, DamagedBlocksError, *FAULTS) as error:
         raise InputError(f"{out} was not written, and nothing has changed: {store_error(error)}") from None
 
@@ -87,7 +93,7 @@ def _drafting(out: Path) -> Iterator[Path]:
         disk.sync(path.parent)
 
 
-def _write_node(plan: Plan, survivor: Survivor, path: Path) -> None:
+def _write_node(plan: Plan, survivor: Survivor, bequest: Bequest | None, path: Path) -> None:
     """Promises and seals stay behind. They belong to the old id, and bind nobody under the new one."""
     genesis, history = plan.charter.committee, new_history()
     path.mkdir(mode=0o700)
@@ -102,5 +108,7 @@ def _write_node(plan: Plan, survivor: Survivor, path: Path) -> None:
     disk.inherit_owner(path / DATABASE)
     write_mark(path, SaveMark(), whole=True)
     check_database(path / DATABASE, genesis)
+    if bequest is not None:
+        carry_over(bequest, path)
     copy_papers(survivor.path, path, survivor.papers, plan.genesis)
     disk.sync(path)

@@ -21,7 +21,7 @@ def read_database(path: Path, job: Callable[[sqlite3.Connection], _Result]) -> _
     and is read again if a node started and wrote to it meanwhile.
     """
     before = _last_write(path)
-    if not path.with_name(LOG).exists():
+    if not path.with_name(f"{path.name}-wal").exists():
         try:
             result = _run(path, "ro&immutable=1", job)
         except (StoreError, *FAULTS):
