@@ -33,7 +33,7 @@ THIRD = "--validators 100 --faulty 0.33"
 ROWS = {
     "paper": ("1,000 equal validators, 50 ms round trips", PAPER, RULES),
     "handling": ("The same, `--handle 0.1 --sync 5`", f"{PAPER} --handle 0.1 --sync 5", RULES),
-    "blocks": (f"The same, `{BLOCKS}`", f"{PAPER} {BLOCKS}", (BFT,)),
+    "blocks": (f"1,000 equal, 50 ms, `{BLOCKS}`", f"{PAPER} {BLOCKS}", (BFT,)),
     "large": ("5,000 equal, 50 ms round trips", LARGE, (SAMPLING,)),
     "mainnet": ("Mainnet, ten regions", "", NO_SAMPLING),
     "mainnet-handling": ("The same, `--handle 0.3 --sync 5`", "--handle 0.3 --sync 5", NO_SAMPLING),
