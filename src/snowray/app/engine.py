@@ -47,8 +47,6 @@ def _raise_if_local(error: Exception) -> None:
 
 
 def _result(data: object) -> Result:
-    if data is None:
-        return _DONE
     if not isinstance(data, bytes):
         raise TypeError(f"execute must return bytes or None, not {type(data).__name__}")
     if len(data) > MAX_RESULT_BYTES:
@@ -77,9 +75,12 @@ class Engine:
         try:
             return method(state, *arguments)
         finally:
-            if (fault := self._fault) is not None:
-                self._fault = None
-                raise fault
+            self._raise_fault()
+
+    def _raise_fault(self) -> None:
+        if (fault := self._fault) is not None:
+            self._fault = None
+            raise fault
 
     def _height(self) -> int:
         if self._store.height is None:
@@ -121,10 +122,19 @@ class Engine:
         method, pending, read = self._application.execute, self._pending, self._read
         results: list[Result] = []
         state, size, logged = self._store.state, 0, False
+        writes: Writes = {}
+        view = State(read, writes)
         for transaction in transactions:
-            writes: Writes = {}
+            if writes:
+                writes.clear()
             try:
-                results.append(_result(self._call(method, State(read, writes), transaction, block)))
+                # This is `_call`, written out, which halves the time of a light transaction.
+                try:
+                    data = method(view, transaction, block)
+                finally:
+                    if self._fault is not None:
+                        self._raise_fault()
+                results.append(_DONE if data is None else _result(data))
             except Refusal as refusal:
                 results.append(Result(refusal.code, str(refusal).encode()))
                 continue
@@ -136,6 +146,8 @@ class Engine:
                     _log.warning("%s failed: %r", place, describe(error))
                     logged = True
                 results.append(CRASHED)
+                continue
+            if not writes:
                 continue
             for key, value in writes.items():
                 pending[key] = value

@@ -60,6 +60,8 @@ class Executor:
         self._pause_s = _FIRST_PAUSE_S
         self._logged: str | None = None
         self._look_at = 0.0
+        self._unsynced: int | None = None
+        """What will be `prunable` once the latest results are on disk."""
 
     # What the node and its API call.
 
@@ -159,7 +161,7 @@ class Executor:
                     await self._attach()
                     await self._follow()
                 except (ApplicationError, InputError, _StuckError) as error:
-                    self.trouble, self.prunable = str(error), 0
+                    self.trouble, self.prunable, self._unsynced = str(error), 0, None
                     if self._logged != (
                         text := self.trouble if self.trouble.isprintable() else repr(self.trouble)
                     ):
@@ -254,6 +256,7 @@ class Executor:
 
     async def _look(self) -> None:
         """An application that was started again may have lost its state, or gained a check."""
+        await self._sync()
         if (info := await self.calls.info()) != Info(self.height, self.state):
             raise _StuckError(
                 f"the application is now at height {info.height} with state {info.state}, and was at "
@@ -279,8 +282,8 @@ class Executor:
     async def _execute(self, hashed: Hashed) -> None:
         height, results = hashed.block.height, self.results
         executed = await self.calls.execute(hashed)
-        outcome, is_new = _outcome(hashed, executed), height > results.height
-        if is_new:
+        outcome = _outcome(hashed, executed)
+        if height > results.height:
             results.append(outcome, executed.results)
         elif results.find(height) not in (None, outcome):
             raise _StuckError(
@@ -288,12 +291,21 @@ class Executor:
                 f"has changed, or is not deterministic. {_ANEW}"
             )
         self.height, self.state = height, executed.state
+        if executed.retain is not None:
+            self.prunable = min(self.prunable, executed.retain - 1)
         self._note_success()
-        if is_new:
+        if self.states.awaits_execution:
             self._node.give(host.Executed())
-            # No receipt waits for this. Before the next block, it leaves at most one height to recover.
-            await asyncio.to_thread(results.sync)
-        self.prunable = height if executed.retain is None else min(height, executed.retain - 1)
+        self._unsynced = height if executed.retain is None else min(height, executed.retain - 1)
+        # No receipt waits for this. An application that syncs each block then has one height to give again.
+        if self._unsynced == height:
+            await self._sync()
+
+    async def _sync(self) -> None:
+        prunable, self._unsynced = self._unsynced, None
+        if prunable is not None:
+            await asyncio.to_thread(self.results.sync)
+            self.prunable = prunable
 
     async def _watch(self) -> None:
         """Store what the machine has learned, and log what no failed call would."""

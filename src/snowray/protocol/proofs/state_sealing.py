@@ -123,9 +123,14 @@ class StateSealer:
         self._guests.pop(peer, None)
         self.comparer.on_link(peer)
 
+    @property
+    def awaits_execution(self) -> bool:
+        """While it does not, the host need not give `Executed`."""
+        return bool(self._wanted or self._early or self._ahead or self.comparer.is_behind)
+
     def on_executed(self) -> bool:
         """Returns whether anything waited for it."""
-        if not (self._wanted or self._early or self._ahead or self.comparer.is_behind):
+        if not self.awaits_execution:
             return False
         self.comparer.on_executed()
         height, wanted, self._wanted = self.comparer.height, self._wanted, 0
