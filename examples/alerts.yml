@@ -69,6 +69,15 @@ groups:
         expr: increase(snowray_conflicting_votes_total[1h]) > 0
         labels: { severity: critical }
         annotations: { summary: "A member sent {{ $labels.instance }} conflicting votes. See /status." }
+      - alert: SnowrayStateDiverged
+        expr: snowray_diverged_height > 0
+        labels: { severity: critical }
+        annotations: { summary: "The application's state at {{ $labels.instance }} differs. See /health." }
+      - alert: SnowrayApplicationFailing
+        expr: snowray_application_failing == 1
+        for: 1m
+        labels: { severity: warning }
+        annotations: { summary: "The application at {{ $labels.instance }} fails or lags. See /health." }
       - alert: SnowraySetChanged
         expr: changes(snowray_set_number[10m]) > 0
         labels: { severity: info }

@@ -6,10 +6,12 @@ from base64 import b64encode
 
 import pytest
 
-from snowray.client import NodeError, NotFinalError, Result, verify_proof
+from snowray.client import NodeError, NotFinalError, ProofError, Result, verify_proof
 from snowray.errors import InputError
 from snowray.node.application import backlog, calls, executor
 from snowray.node.application.place import parse_place
+from snowray.protocol.wire.messages import Tip, Transactions
+from tests.node.false_peer import FalsePeer
 from tests.node.harness import configure, eventually
 
 
@@ -198,7 +200,9 @@ def test_pruning_waits_for_execution_and_keeps_what_is_retained(found, fake, hos
     assert node.validator.blocks_to_keep() == 113
 
 
-def test_a_class_that_hangs_or_exits_is_started_again(found, tally, host, monkeypatch, caplog):
+def test_a_class_that_hangs_or_exits_is_started_again_and_its_answers_are_checked(
+    found, tally, host, monkeypatch, caplog
+):
     monkeypatch.setattr(calls, "PATIENCE_S", 1.5)
     node = host(tally(found(1) / "node-0"))
     eventually(node.client.health)
@@ -206,6 +210,12 @@ def test_a_class_that_hangs_or_exits_is_started_again(found, tally, host, monkey
     assert "did not answer /execute of height 1 in" in caplog.text
     assert "process ended with status 3" in caplog.text
     assert node.client.submit(b"fail").result == Result(7, b"as asked")
+    genesis, client = node.client.genesis(), node.client
+    assert client.query({"keys": [b"count", b"none"]}, genesis=genesis).answer == [b"2", None]
+    for other_proof in (client.state_proof(2), client.block_proof(3), None):
+        with monkeypatch.context() as lying, pytest.raises(ProofError):
+            lying.setattr(client, "state_proof", lambda _, proof=other_proof: proof)
+            client.query({"keys": [b"count"]}, genesis=genesis)
     request = json.dumps({"keys": [b64encode(b"count").decode()]})
     assert node.http("POST", "/query", request)[1]["answer"] == [b64encode(b"2").decode()]
     node.stop()
@@ -218,3 +228,31 @@ def test_a_class_that_cannot_be_loaded_stops_the_start(found, host):
     configure(path, 'application = "absent.py:Ledger"')
     with pytest.raises(InputError, match="there is no file"):
         host(path)
+
+
+def test_the_opening_state_is_proven_by_a_block_made_for_it(one):
+    node, application = one
+    assert node.client.query({}, genesis=None, min_height=1).height == 1
+    assert verify_proof(node.client.state_proof(1), node.client.genesis()).state == application.state
+
+
+def test_a_peer_of_the_last_release_gets_every_transaction_in_a_message_that_it_knows(found, fake, host):
+    net = found({"small": 1, "large": 999_999}, rule="ray-async")
+    fake(net / "node-0")
+    node = host(net / "node-0")
+    eventually(node.client.health)
+    with FalsePeer(node, net / "node-1", outdated=True) as peer:
+        peer.next(Tip)
+        node.client.submit_batch([b"a", b"b", b"c"], wait=False)
+        assert [peer.next(Transactions).transactions for _ in range(2)] == [(b"a",), (b"b", b"c")]
+
+
+def test_init_puts_the_opening_state_under_the_chains_id(snowray, tmp_path):
+    (tmp_path / "opening.json").write_text('{"b": 1, "a": 2}', encoding="utf-8-sig")
+    assert (
+        snowray("init", tmp_path / "net", "--nodes", 1, "--app-state", tmp_path / "opening.json").status == 0
+    )
+    assert json.loads((tmp_path / "net" / "genesis.json").read_text())["app_state"] == {"a": 2, "b": 1}
+    (tmp_path / "opening.json").write_text("{")
+    assert snowray("init", tmp_path / "other", "--app-state", tmp_path / "opening.json").status == 2
+    assert not (tmp_path / "other").exists()

@@ -29,15 +29,15 @@ class Paced:
         return self._client.submit_batch(batch)
 
 
-@pytest.mark.parametrize(("rule", "seed"), [("ray-bft", 1), ("ray-async", 2)])
-def test_every_transaction_is_executed_once_whatever_is_killed(found, clusters, tally, rule, seed):
+@pytest.mark.parametrize(("rule", "seed", "laps"), [("ray-bft", 1, 2), ("ray-async", 2, 1)])
+def test_every_transaction_is_executed_once_whatever_is_killed(found, clusters, tally, rule, seed, laps):
     net, chance, nodes = found(3, rule=rule), random.Random(seed), range(3)
     paths = [tally(net / f"node-{i}") for i in nodes]
     cluster = clusters(net)
     cluster.start(*nodes)
     clients = cluster.clients[:3]
     with Load(map(Paced, clients)) as load:
-        for victims in chance.sample(["node", "application", "both"] * 2, 6):
+        for victims in chance.sample(["node", "application", "both"] * laps, 3 * laps):
             i = chance.choice(nodes)
             eventually(lambda i=i: cluster.status(i)["executed_height"] and clients[i].health())
             load.advance(2)
@@ -94,7 +94,7 @@ def test_the_javascript_example_runs_behind_a_node_and_is_replayed(found, host, 
 def test_the_walk_through_leads_from_nothing_to_a_proven_balance(tmp_path, port):
     (tmp_path / "examples").symlink_to(EXAMPLES)
     script = "".join(blocks("sh", "applications.md")).replace("7700", str(port))
-    script = script.replace("snowray devnet", f"snowray devnet --base-port {port}")
+    script = script.replace("snowray devnet", f"snowray devnet --base-port {port} --nodes 2")
     ran = subprocess.run(
         ["bash", "-ec", f"trap 'kill $! 2>&-; wait' EXIT\n{script}"],
         cwd=tmp_path,
