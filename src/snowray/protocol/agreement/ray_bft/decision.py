@@ -201,7 +201,7 @@ class Decision:
         return min(self._context.gauge.turn, self._context.slot)
 
     def _view_time(self) -> int:
-        return (self.ballot.view + 1) * self._turn()
+        return (self.ballot.view + 3) * self._turn() // 2
 
     def _has_had_its_time(self, now: int) -> bool:
         """W1. In view 0 it first becomes late, which is often enough to repair what was lost."""
