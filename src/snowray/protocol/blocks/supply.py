@@ -103,7 +103,8 @@ class Supply:
             context.gauge.note_relay(min(now - self.notices[proposer][1], context.slot))
         if hashed.hash not in self.candidates.blocks:
             self.offer(hashed)
-            if proposal.relay:
+            # A liar can hand us our own block from before a restart, which has been down the tree already.
+            if proposal.relay and proposer != context.me:
                 self._to_relay.add(hashed.hash)
 
     def on_notice(self, now: int, proposer: bytes, notice: Notice) -> bool:
