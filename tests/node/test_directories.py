@@ -271,7 +271,7 @@ def test_a_config_has_its_optional_settings(used):
     lines = ['token = "0123456789abcdef"', 'read_tokens = ["fedcba9876543210"]', "keep_blocks = 100"]
     configure(used, "\n".join([*lines, 'validity = "a.b:check"', 'join = ["[::1]:5"]']))
     with open_home(used) as home:
-        assert home.config[3:] == (("fedcba9876543210",), 100, "a.b:check", (Address("::1", 5),))
+        assert home.config[3:7] == (("fedcba9876543210",), 100, "a.b:check", (Address("::1", 5),))
 
 
 @pytest.mark.parametrize("by_config", [False, True])

@@ -5,12 +5,14 @@ import os
 from base64 import b64encode
 
 import pytest
+from msgspec.structs import replace
 
 from snowray.client import NodeError, NotFinalError, ProofError, Result, verify_proof
 from snowray.errors import InputError
 from snowray.node.application import backlog, calls, executor
 from snowray.node.application.place import parse_place
-from snowray.protocol.wire.messages import Tip, Transactions
+from snowray.protocol.chain.digests import change_text
+from snowray.protocol.wire.messages import Change, Signature, Tip, Transactions
 from tests.node.false_peer import FalsePeer
 from tests.node.harness import configure, eventually
 
@@ -256,3 +258,18 @@ def test_init_puts_the_opening_state_under_the_chains_id(snowray, tmp_path):
     (tmp_path / "opening.json").write_text("{")
     assert snowray("init", tmp_path / "other", "--app-state", tmp_path / "opening.json").status == 2
     assert not (tmp_path / "other").exists()
+
+
+def test_the_latest_set_proves_a_result_from_before_it_also_after_a_restart(one, host):
+    node, _ = one
+    receipt, validator = node.client.submit(b"a"), node.validator
+    first = validator.machine.committee
+    change = Change(first.terms.chain, 0, first.members, (), first.terms.as_stated())
+    approval = Signature(validator.mesh.me, validator.home.key.sign(change_text(change)))
+    node.call(validator.submit_change(replace(change, approvals=(approval,))))
+    eventually(lambda: (seal := validator.application.results.notes.seal) and seal.set_number)
+    node.stop()
+    client = host(node.path).client
+    began = client.validators()
+    proven = verify_proof(client.proof(receipt.id), client.genesis(), pin=(began.height, began.hash))
+    assert (proven.height, proven.set_number, proven.result) == (1, 1, receipt.result)
