@@ -2,7 +2,8 @@
 
 Both run as processes on loopback, sync to the same disk, and get 100-byte values through HTTP and JSON from
 the same client code. etcd tolerates only crashes, and has no TLS here. So that a change of machine is not
-taken for a change of speed, the last release runs too. Needs Linux, and this repository's history.
+taken for a change of speed, the last release runs too, and "the floor" is network_floor.py.
+Needs Linux, and this repository's history.
 """
 
 import argparse
@@ -15,11 +16,13 @@ import time
 from functools import partial
 
 from network_loads import STEADY_RATE, flood, from_proposal, heavy_load, light_load, pauses
-from network_systems import BATCH, RELEASE, etcd, snowray
+from network_systems import BATCH, RELEASE, etcd, floor, snowray
 
 from snowray import wan as simulated
 
 PAUSE_TRIAL_S = 4
+FIRST_VALUES = 30_000
+"""Sent before latency is timed, so that logs have their full size. A growing file is slower to sync."""
 
 
 def say(name, text):
@@ -58,12 +61,15 @@ def latency(options):
     whole, short = {}, {}
     for name, start in rivals().items():
         with start(5) as system:
+            asyncio.run(heavy_load(system, values=FIRST_VALUES))
             whole[name] = measure_latency(f"{name}, 5 nodes", system, options.requests)
             used_s = system.cpu_s()
             time.sleep(2)
             say(f"{name}, idle", f"{(system.cpu_s() - used_s) / 2 / 5:.2%} of a core for each node")
             system.kill_one()
             short[name] = measure_latency(f"{name}, one of 5 down", system, options.requests)
+    with floor(5) as system:
+        whole["the floor"] = measure_latency("the floor, 5 nodes", system, options.requests)
     say_ratios("latency", whole)
     say_ratios("latency with one down", short)
 
@@ -80,7 +86,10 @@ def twenty(options):
     medians = {}
     for name, released in (("snowray", False), (RELEASE, True)):
         with snowray(20, released=released) as system:
+            asyncio.run(heavy_load(system, values=FIRST_VALUES))
             medians[name] = measure_latency(f"{name}, 20 validators", system, options.requests // 2)
+    with floor(20) as system:
+        medians["the floor"] = measure_latency("the floor, 20 nodes", system, options.requests // 2)
     say_ratios("latency at 20", medians)
 
 

@@ -157,6 +157,21 @@ def snowray(count, *flags, released=False, round_trip_s=0):
         yield Snowray(committee, stack, [[*command, "node", home] for home in homes], port, environment)
 
 
+class Floor(System):
+    request = Snowray.request
+
+
+@contextmanager
+def floor(count):
+    """The processes of network_floor.py, which borrow a validator's certificate."""
+    port, script = free_ports(2 * count), Path(__file__).with_name("network_floor.py")
+    with TemporaryDirectory() as name, ExitStack() as stack:
+        init = [sys.executable, "-m", "snowray", "init", f"{name}/net", "--nodes", str(count)]
+        subprocess.run(init, stdout=subprocess.DEVNULL, check=True)
+        places = ([f"{name}/net/node-{i}", i, count, port] for i in range(count))
+        yield Floor(stack, [[sys.executable, script, *map(str, place)] for place in places], port)
+
+
 def _unpack_release(directory):
     command = ["git", "-C", Path(__file__).parents[1], "archive", RELEASE, "src"]
     with tarfile.open(fileobj=io.BytesIO(subprocess.check_output(command))) as archive:
