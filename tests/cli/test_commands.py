@@ -2,6 +2,7 @@ import re
 import shlex
 import subprocess
 import sys
+from itertools import zip_longest
 from pathlib import Path
 
 import pytest
@@ -107,7 +108,7 @@ def test_a_report_is_one_offline_page_with_the_answer_first(typed):
     page = Path("r.html").read_text(encoding="utf-8")
     words = re.sub(r"<[^>]*>", "", page)
     assert words.index("ray-paper forked in") < words.index("Median rounds") < words.index(f"snowray {line}")
-    assert page.count("<svg") == 4
+    assert page.count("<svg") == 5
     assert not re.search(r'(src|href)="[^#]|<script', page)
     assert Path("t.png").read_bytes().startswith(b"\x89PNG")
 
@@ -180,9 +181,14 @@ def test_the_demo_still_compares_the_rules_in_lock_step(typed, small_demo):
 def test_reproduce_reaches_the_verdicts_in_the_docs(typed):
     found = typed("reproduce --json").json
     assert set(RELEASED["fields"]["reproduce"]) <= paths(found)
-    claims = found["claims"]
-    documented = re.findall(
-        r"\| (holds|in part|does not hold) \|", (ROOT / "docs" / "paper.md").read_text("utf-8"), re.M
-    )
-    assert [claim["verdict"] for claim in claims] == documented
-    assert Path("snowray-paper.html").read_text(encoding="utf-8").count("<svg") == 4
+    published, ours = found["claims"], found["ray_bft"]["claims"]
+    verdict = "holds|in part|does not hold|not needed|not measured|same"
+    page = (ROOT / "docs" / "paper.md").read_text("utf-8")
+    documented = re.findall(rf"\| ({verdict}) \| ({verdict})", page)
+    assert documented == [
+        (old["verdict"] if old else "not measured", "same" if old == new else new["verdict"])
+        for old, new in zip_longest(published, ours)
+    ]
+    assert [claim["claimed"] for claim in ours[: len(published)]] == [one["claimed"] for one in published]
+    assert found["ray_bft"]["past_the_limit"]["forks"] > 0, "the runs must be able to fork"
+    assert Path("snowray-paper.html").read_text(encoding="utf-8").count("<svg") == 5

@@ -16,8 +16,10 @@ def reproduce(
     threads: Threads = None,
     json: Json = False,
 ) -> int:
-    """Recompute the Ray paper's claims, and show claimed beside measured."""
+    """Recompute the Ray paper's claims, as published and with ray-bft."""
     from snowray.design.lockstep.engine import thread_count
+    from snowray.design.paper.bft_measure import measure_bft
+    from snowray.design.paper.bft_report import bft_claims
     from snowray.design.paper.measure import measure
     from snowray.design.paper.report import claims, paper_report
     from snowray.render.terminal import progress
@@ -25,6 +27,15 @@ def reproduce(
     check_page(report)
     with progress("measuring") as bar:
         found = measure(check_count("seed", seed, 0, 2**64 - 1), thread_count(threads), bar)
-    fields = {"claims": claims(found), "rounds": found.rounds, "forks": found.forks, "seed": seed}
-    show(paper_report(found, seed, report), fields, json=json, page=report)
+    with progress("playing ray-bft") as bar:
+        bft = measure_bft(seed, bar)
+    published = claims(found)
+    fields = {
+        "claims": published,
+        "rounds": found.rounds,
+        "forks": found.forks,
+        "seed": seed,
+        "ray_bft": {"claims": bft_claims(published, found, bft), **vars(bft)},
+    }
+    show(paper_report(found, bft, seed, report), fields, json=json, page=report)
     return OK

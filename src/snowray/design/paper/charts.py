@@ -1,12 +1,11 @@
 """Plots of the paper's claims."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from matplotlib.figure import Figure
 
 from snowray.design.lockstep.charts import legend_below
-from snowray.design.paper.measure import BYZANTINE, POLLS, K, Measurements
+from snowray.design.paper.bft_measure import BftMeasurements, round_trips
+from snowray.design.paper.measure import BYZANTINE, CLAIMED_ROUNDS, POLLS, K, Measurements
 from snowray.finality.bounds import error_bound, printed_error_bound
 from snowray.finality.parameters import FORECAST_DELTA
 from snowray.render.figure import log_scale, new_figure
@@ -35,13 +34,24 @@ def misses(found: Measurements) -> Figure:
     return figure
 
 
-def rounds(found: Measurements, claimed: Sequence[int]) -> Figure:
+def rounds(found: Measurements) -> Figure:
     figure, (plot,) = new_figure()
     shares = 100 * np.array(BYZANTINE)
     for (rule, results), marker in zip(found.rounds.items(), "os", strict=True):
         plot.plot(shares, [result.median_rounds or np.nan for result in results], marker=marker, label=rule)
-    plot.plot(shares, claimed, "k^:", label="claimed")
+    plot.plot(shares, CLAIMED_ROUNDS, "k^:", label="claimed")
     plot.set(xlabel="Byzantine stake (%)", ylabel="Median rounds to finality")
     log_scale(plot)
+    legend_below(figure, plot)
+    return figure
+
+
+def bft_round_trips(found: BftMeasurements) -> Figure:
+    figure, (plot,) = new_figure()
+    shares = 100 * np.array(BYZANTINE)
+    for label, results, marker in (("silent", found.silent, "o"), ("balancer", found.balanced, "s")):
+        plot.plot(shares, round_trips(results), marker=marker, label=label)
+    plot.plot(shares, CLAIMED_ROUNDS, "k^:", label="claimed")
+    plot.set(xlabel="Byzantine stake (%)", ylabel="Median round trips to finality", ylim=(0, None))
     legend_below(figure, plot)
     return figure
