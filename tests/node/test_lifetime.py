@@ -9,7 +9,7 @@ from tests.node.harness import PATIENCE_S, Load, eventually
 FOLLOWER, NEWCOMER, NEW_KEY = 5, 6, 7
 
 
-def test_every_height_of_a_changing_chain_verifies_from_the_genesis(cluster, outsider, snowray, tmp_path):
+def test_every_receipt_of_a_changing_chain_verifies_from_the_genesis(cluster, outsider, snowray, tmp_path):
     net, clients = cluster.directory, cluster.clients
     genesis, url = (net / "genesis.json").read_bytes(), f"http://127.0.0.1:{cluster.port}"
     join = ("--join", f"127.0.0.1:{cluster.port + 5}")
@@ -68,8 +68,7 @@ def test_every_height_of_a_changing_chain_verifies_from_the_genesis(cluster, out
 
     cluster.check(load.acknowledged, nodes=[0, 3, 4, FOLLOWER, NEWCOMER, NEW_KEY])
     provers = [clients[i] for i in (FOLLOWER, 3, NEWCOMER)]
-    by_height = {receipt.height: receipt for receipt in load.acknowledged.values()}
-    for place, receipt in enumerate(by_height.values()):
+    for place, receipt in enumerate(load.acknowledged.values()):
         proven = verify_proof(provers[place % 3].proof(receipt.id), genesis)
         assert (proven.id, proven.height, proven.index) == (receipt.id, receipt.height, receipt.index)
     assert clients[FOLLOWER].validators().number == 3
