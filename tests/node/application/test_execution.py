@@ -3,10 +3,12 @@
 import json
 import os
 from base64 import b64encode
+from contextlib import closing
 
 import pytest
 from msgspec.structs import replace
 
+from snowray.app.child import Child
 from snowray.client import NodeError, NotFinalError, ProofError, Result, verify_proof
 from snowray.errors import InputError
 from snowray.node.application import backlog, calls, executor
@@ -273,3 +275,13 @@ def test_the_latest_set_proves_a_result_from_before_it_also_after_a_restart(one,
     began = client.validators()
     proven = verify_proof(client.proof(receipt.id), client.genesis(), pin=(began.height, began.hash))
     assert (proven.height, proven.set_number, proven.result) == (1, 1, receipt.result)
+
+
+def test_an_application_can_be_at_a_unix_socket(found, tally, host):
+    path = found(1) / "node-0"
+    other = tally(found(1, "other") / "node-0")
+    with closing(Child(f"{other / 'tally.py'}:Tally", other / "state")) as child:
+        configure(path, f'application = "unix:{child.path}"')
+        node = host(path)
+        eventually(node.client.health)
+        assert node.client.submit(b"a").result == Result(0, b"1")

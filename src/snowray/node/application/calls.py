@@ -23,9 +23,11 @@ PATIENCE_S = 30.0
 """For a call that execution waits on. It doubles each time that it runs out, so a slow block ends at last."""
 CLIENT_S, SNAPSHOT_S = 5.0, 600.0
 _CLIENT_CALLS = 8
+_SETTLE_S = 0.05
 _IDLE_S = 3.0
 """Shorter than the time after which common servers close a connection."""
 _NOT_FOUND = 404
+_RESTARTING = "the application is being started again"
 _JSON = {"Content-Type": "application/json"}
 _Body = TypeVar("_Body")
 
@@ -107,10 +109,17 @@ class Calls:
             skip_auto_headers=("Accept-Encoding", "User-Agent"),
         )
 
+    async def end_child(self) -> None:
+        """`start` then makes another. A server of the operator's is left alone."""
+        if self._child is not None:
+            await self.stop()
+
     async def stop(self) -> None:
         session, self._session, child, self._child = self._session, None, self._child, None
         if child is not None:
             child.close()
+            # Calls in flight must see their connections end, or they would wait out their time.
+            await asyncio.sleep(_SETTLE_S)
         if session is not None:
             await session.close()
 
@@ -118,15 +127,13 @@ class Calls:
     async def _calling(
         self, call: str, path: str, body: object, wait_s: float | None, headers: dict[str, str] = _JSON
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        if self._session is None:
-            raise ApplicationError("the application is being started again")
+        if (session := self._session) is None:
+            raise ApplicationError(_RESTARTING)
         method, url = "GET" if body is None else "POST", self._url + path
         try:
             async with (
                 asyncio.timeout(wait_s),
-                self._session.request(
-                    method, url, data=body, headers=headers, allow_redirects=False
-                ) as reply,
+                session.request(method, url, data=body, headers=headers, allow_redirects=False) as reply,
             ):
                 if reply.status != 200:
                     raise await _failure(call, reply)
@@ -135,17 +142,22 @@ class Calls:
             raise ApplicationError(f"the application did not answer {call} in {wait_s or 0:g} s") from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
             raise ApplicationError(await self._describe_loss(call, error)) from None
+        except RuntimeError:
+            if not session.closed:
+                raise
+            raise ApplicationError(_RESTARTING) from None
 
     async def _describe_loss(self, call: str, error: Exception) -> str:
         if self._child is not None:
             process = self._child.process
             # Its socket closes a moment before it can be reaped.
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(_SETTLE_S)
             if (code := process.poll()) is not None:
                 how = f"signal {-code}" if code < 0 else f"status {code}"
                 return f"the application's process ended with {how}, and did not answer {call}"
         if isinstance(error, aiohttp.ClientConnectorError):
-            return f"the application cannot be reached at {self._place}: {os.strerror(error.errno or 0)}"
+            reason = os.strerror(error.errno) if error.errno else error.os_error
+            return f"the application cannot be reached at {self._place}: {reason}"
         return f"the application broke off {call}, or did not answer in HTTP: {str(error)[:200]!r}"
 
     async def _ask(self, call: str, path: str, body: object, kind: type[_Body], wait_s: float) -> _Body:

@@ -168,7 +168,7 @@ class Executor:
                         _log.error("%s. The node goes on voting, and will try again", text)
                     self._logged = text
                     if not isinstance(error, _StuckError):
-                        await self.calls.stop()
+                        await self.calls.end_child()
                     await asyncio.sleep(self._pause_s)
                     self._pause_s = min(2 * self._pause_s, _LONGEST_PAUSE_S)
         finally:
