@@ -148,12 +148,14 @@ def test_a_halted_chain_looks_halted_and_an_idle_one_does_not(found, host, monke
     node, other = host(net / "node-0"), host(net / "node-1")
     node.client.submit(b"a")
     eventually(lambda: node.status()["heard_stake"] == 1)
+    assert node.http("GET", "/health") == (200, {"healthy": True, "height": 1, "role": "validator"})
     other.stop()
     eventually(lambda: node.status()["heard_stake"] == 0.5)
-    assert node.http("GET", "/health") == (200, {"healthy": True, "height": 1, "role": "validator"})
+    eventually(lambda: "this node cannot finalize, and may be behind" in caplog.text)
+    assert (node.http("GET", "/health")[0], node.status()["halted"]) == (503, False)
 
     node.client.submit(b"b", wait=False)
-    eventually(lambda: node.http("GET", "/health")[0] == 503)
+    eventually(lambda: node.status()["halted"])
     assert "from 50% of the stake, which is too little" in node.http("GET", "/health")[1]["error"]
     status, values = node.status(), metrics(node)
     assert (status["halted"], status["beta_star"], status["estimate"] >= 0.5) == (True, None, True)

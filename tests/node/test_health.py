@@ -133,6 +133,11 @@ def test_a_stuck_height_names_its_cause(found, host, rule, monkeypatch, caplog):
     assert all(record.getMessage().isprintable() for record in caplog.records)
 
 
+def test_a_recovering_validator_with_no_peers_is_not_healthy(found, host):
+    node = host(found(4) / "node-0", recover=True)
+    assert "cannot finish its recovery" in error_of(node)
+
+
 def test_a_restored_follower_is_healthy_while_it_has_a_source(found, host, outsider, rule, tmp_path):
     net = found({"source": 4, "other": 5}, rule=rule)
     admit(net / "node-0", path := outsider(net))

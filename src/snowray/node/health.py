@@ -34,6 +34,8 @@ class Health:
         self._had_holes = False
         self._fed_at = clock.now()
         """When it last had a source."""
+        self._enough_at = clock.now()
+        """When it last had links to enough stake, or needed none."""
 
     def sources(self, vitals: Vitals) -> int:
         """The linked peers that share its history and can be expected to have new blocks."""
@@ -50,7 +52,17 @@ class Health:
         if vitals.role == "follower" and not self.sources(vitals):
             cause = self._describe_fork(vitals) if vitals.differing else "Check join, and the node there"
             return f"this follower has no source of blocks, so it may be behind. {cause}"
-        return self._describe_halt(vitals) if is_halted(vitals) else None
+        if is_halted(vitals):
+            return self._describe_halt(vitals)
+        if vitals.role == "recovering" and not vitals.enough_stake:
+            return f"this node cannot finish its recovery, and may be behind. {self._describe_stake(vitals)}"
+        if self._is_cut_off(vitals):
+            return f"this node cannot finalize, and may be behind. {self._describe_stake(vitals)}"
+        return None
+
+    def _is_cut_off(self, vitals: Vitals) -> bool:
+        """Such a member has no work pending until a client comes, and cannot tell that the rest move on."""
+        return vitals.role != "follower" and not vitals.enough_stake and clock.now() - self._enough_at > HALT
 
     def _names(self, keys: Collection[bytes]) -> str:
         names = sorted(map(self._mesh.name_of, keys))
@@ -99,7 +111,10 @@ class Health:
         self._warned_at = {topic: at for topic, at in self._warned_at.items() if now - at < _REMIND}
         if vitals.role != "follower" or self.sources(vitals):
             self._fed_at = now
-        if vitals.forked or vitals.unfetched or is_halted(vitals) or now - self._fed_at > HALT:
+        if vitals.role == "follower" or vitals.enough_stake:
+            self._enough_at = now
+        is_alone = now - self._fed_at > HALT or self._is_cut_off(vitals)
+        if vitals.forked or vitals.unfetched or is_halted(vitals) or is_alone:
             self._repeat("problem", HALT if is_halted(vitals) else _REMIND, lambda: str(self.problem(vitals)))
         for peer, height in vitals.differing.items():
             self._warn_of_difference(peer, height)
