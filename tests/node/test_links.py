@@ -58,6 +58,7 @@ def test_an_unknown_certificate_none_or_our_own_is_refused(pair, found, caplog):
     status = node.client.status()
     assert (status.peers, status.pending, status.height) == (0, 0, 0)
     assert caplog.text.count("refused a") == 1
+    assert "it is not a member, and has no certificate in followers/" in caplog.text
 
 
 def test_a_node_that_is_cut_off_hears_a_stranger_and_tells_it_nothing_but_its_height(found, host):

@@ -135,10 +135,14 @@ def describe_network(directory: Path, charter: Charter, base_port: int | None) -
 
 
 def describe_operator(directory: Path, address: Address) -> tuple[Report, Fields]:
+    latecomer = (
+        "To follow or join a chain that is running, share the certificate with a member instead, "
+        "and start with --join HOST:PORT, that member's peer address."
+    )
     report = Report(
-        f"A validator at {address}",
+        f"A node at {address}",
         f"Share {directory / CERTIFICATE} with whoever makes the genesis. Then copy their {GENESIS} into "
         f"{directory}, and run: snowray node {shlex.quote(str(directory))}",
-        [Section("", [f"{directory / KEY} is its private key. Share it with nobody."])],
+        [Section("", [f"{directory / KEY} is its private key. Share it with nobody.", latecomer])],
     )
     return report, {"address": str(address), "certificate_file": str(directory / CERTIFICATE)}

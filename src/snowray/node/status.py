@@ -22,7 +22,7 @@ _GAUGES = {
     "height": ("height", "The height of the last final block."),
     "estimate": ("dissent_estimate", "The estimate of dissent, an indicator."),
     "upper_bound": ("dissent_upper_bound", "A bound on dissent, an indicator: lost replies break it."),
-    "beta_star": ("beta_star", "The forecast of polls to finality. NaN if the chain cannot move."),
+    "beta_star": ("beta_star", "The polls to finality. NaN before the first, or if the chain cannot move."),
     "heard_stake": ("heard_stake_ratio", "The share of stake that the last poll heard, and is still linked."),
     "linked_stake": ("linked_stake_ratio", "The share of stake from which votes can reach this node."),
     "enough_stake": ("enough_stake", "1 while the linked stake is enough to make a block final."),

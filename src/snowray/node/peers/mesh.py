@@ -62,6 +62,7 @@ _COSTLY = {Fetch: Lane.BLOCKS, Want: Lane.POOL, StateFetch: Lane.POOL}
 """Requests for much, each of which takes a quarter of a turn, and the lanes of their replies."""
 _FROM_SOURCES = (Tip, Finals, Blocks, Missing, Seal)
 _TO_SOURCES = (Tip, Fetch, SealRequest)
+_STRANGER = f"it is not a member, and has no certificate in {FOLLOWERS}/"
 _TOO_OLD = "its release cannot run the terms in force"
 _READ, _BOTH = selectors.EVENT_READ, selectors.EVENT_READ | selectors.EVENT_WRITE
 
@@ -332,7 +333,7 @@ class Mesh:
         if link.admitted or link in self._invited:
             return
         if link.nameless == link.dialled or not self._is_cut_off():
-            raise PeerError(f"it is not a member, and has no certificate in {FOLLOWERS}/")
+            raise PeerError(_STRANGER)
 
     def _is_cut_off(self) -> bool:
         """Whether the members that we know and have links to are too few to move the chain."""
@@ -369,6 +370,8 @@ class Mesh:
         name, topic = self.name(link), link.peer if link.admitted else link.remote if link.dialled else None
         reason = getattr(error, "reason", None) or str(error)
         hung_up = isinstance(error, ConnectionError) or "ALERT" in reason
+        if isinstance(error, ssl.SSLCertVerificationError):
+            reason = _STRANGER
         refused = link.dialled and link.secure and not link.inbox.greeted and hung_up
         if refused:
             # A follower that some admit is refused by the rest as a matter of course.

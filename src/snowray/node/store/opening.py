@@ -174,7 +174,7 @@ def _prepare(directory: Path, owner: Owner, genesis: Committee) -> None:
         )
     check_current(found, mark)
     if found.version != VERSION:
-        _log.info("upgrading %s, with %d blocks, to format %d", directory / DATABASE, found.height, VERSION)
+        _log.info("upgrading %s, at height %d, to format %d", directory / DATABASE, found.height, VERSION)
     if found.version == 1:
         write_mark(directory, SaveMark())
         migrate(directory, genesis)
