@@ -223,7 +223,7 @@ paths:
           description: It is moving or idle.
           content: { application/json: { schema: { $ref: "#/components/schemas/Health" } } }
         "503":
-          description: Work has waited 10 s with nothing final, its history is forked, it is a follower with no source, or it is stopping.
+          description: Work has waited 10 s with nothing final, it is cut off from the stake or the source that it needs, its history is forked, its application is in trouble, or it is stopping.
           content: { application/json: { schema: { $ref: "#/components/schemas/Health" } } }
         default: { $ref: "#/components/responses/Error" }
   /peers:
@@ -466,20 +466,20 @@ components:
         earliest_whole_block: { type: [integer, "null"], description: The height from which every block is whole. Null likewise. }
     Certificate:
       type: object
-      description: The guarantee of the set in force. validator.md says what each field means.
+      description: The guarantee of the set in force, for its validators, max_faulty (f) and bits.
       required:
         [k, alpha, tipping_point, support_limit, threshold, validators, max_faulty, bits, model, horizon,
          sampling, progress_limit]
       properties:
-        k: { type: integer }
-        alpha: { type: integer }
-        tipping_point: { type: number }
-        support_limit: { type: number }
-        threshold: { type: number }
+        k: { type: integer, description: "The fewest draws that can finalize, or the number of validators without sampling." }
+        alpha: { type: integer, description: "The least count above tipping_point of k." }
+        tipping_point: { type: number, description: "The same as support_limit, or 1/2 in the async model." }
+        support_limit: { type: number, description: "The share that finality must exceed: (1 + f)/2, or 1/2 + f in the async model." }
+        threshold: { type: number, description: "The level of each test, as -ln epsilon." }
         validators: { type: integer }
         max_faulty: { type: number }
         bits: { type: number }
         model: { enum: [bft, async] }
-        horizon: { type: integer }
-        sampling: { type: boolean }
-        progress_limit: { type: number }
+        horizon: { type: integer, description: "The most samples that a validator makes for one height." }
+        sampling: { type: boolean, description: "Whether the chain may sample." }
+        progress_limit: { type: number, description: "The share of stake, lying or offline, from which the chain stops." }
