@@ -16,7 +16,7 @@ def check(
 ) -> int:
     """Check every block that a node has stored, and its index of transactions.
 
-    Changes nothing. Exits 1 if the store is damaged, and says what to do.
+    Changes nothing. Exits 1 if the store is damaged or lacks blocks, and says what to do.
     """
     from snowray.node.upkeep import check_home
 

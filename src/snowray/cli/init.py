@@ -55,7 +55,10 @@ def init(
     ] = DEFAULT_BITS,
     slot_ms: Annotated[
         int | None,
-        Parameter(help="How often a stuck height is tried again. Default: 1,000, or 2,000 between hosts."),
+        Parameter(
+            help="How often a stuck height is tried again. Default: 2,000 between hosts. On one machine, "
+            "50 for each validator and at least 1,000."
+        ),
     ] = None,
     round_ms: Annotated[
         int | None, Parameter(help="Make the slot at least this long. Validators do not wait for rounds.")

@@ -36,7 +36,7 @@ def node(
         ),
     ] = False,
     record_polls: Annotated[
-        Path | None, Parameter(help="Append each poll to this file, as JSON Lines for snowray replay.")
+        Path | None, Parameter(help="Append each height's votes to this file, for snowray replay.")
     ] = None,
 ) -> int:
     """Run one validator or follower, until Ctrl-C or SIGTERM.

@@ -58,8 +58,8 @@ class Shared:
     max_faulty: Annotated[
         Share,
         Parameter(
-            help="The share of stake that may lie, crash or be late, as 0.2 or 1/3. "
-            "Default: 0.2, or 1/3 in the model bft."
+            help="The share of stake that may lie, as 0.2 or 1/3. In the model timely, that includes stake "
+            "that crashes or is late. Default: 0.2, or 1/3 in the model bft."
         ),
     ] = None
     bits: Annotated[float, Parameter(help="A decision forks with probability at most 2^-BITS.")] = (

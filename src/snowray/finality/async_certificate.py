@@ -1,7 +1,8 @@
 """The certificate of `ray-async`, the model `async`.
 
 With the test of `draws.py`, two honest validators finalize different blocks at one height with probability at
-most 2^−bits, for any stakes, poll sizes and delays. docs/guarantee.md has the assumptions and the proof.
+most 2^−bits, for any stakes, poll sizes and delays. docs/spec-ray-async.md has the proof, and
+docs/guarantee.md the assumptions.
 """
 
 import math
