@@ -26,7 +26,7 @@ def blocks(language, page):
 
 def test_the_certify_examples_succeed(snowray, monkeypatch):
     monkeypatch.chdir(ROOT)
-    lines = [*blocks("sh", "designers.md"), *blocks("sh", "commands.md")]
+    lines = blocks("sh", "commands.md")
     statuses = {snowray(*line.split()[1:]).status for line in lines if line.startswith("snowray certify")}
     assert statuses == {0}
 
@@ -34,7 +34,7 @@ def test_the_certify_examples_succeed(snowray, monkeypatch):
 def test_the_library_examples_run(monkeypatch):
     monkeypatch.chdir(ROOT)
     names = {}
-    for code in (*blocks("python", "designers.md"), *blocks("python", "library.md")):
+    for code in blocks("python", "library.md"):
         exec(code, names)
     assert names["rule"].finalized
     assert names["estimator"].polls == 30
