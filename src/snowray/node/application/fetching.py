@@ -150,7 +150,9 @@ class StateFetcher:
             await asyncio.wait_for(node.until(lambda: node.height >= seal.height), REPLY_S)
         if list(node.home.store.hashes(seal.height, 1)) != [seal.block]:
             raise _PeerFailed("its seal is on a block that this node does not have")
-        if not seal.set_number == node.sets.number_at(seal.height) == node.sets.number_at(node.height):
+        # The keys from before a refounding have no say, even while the new set has yet to make a block.
+        latest = node.sets.number_at(max(node.height, node.sets.lineage.inherited + 1))
+        if not seal.set_number == node.sets.number_at(seal.height) == latest:
             raise _PeerFailed("its seal is not by the latest set")
         committee = node.sets.committee(seal.set_number)
         stake = signed_stake(committee, seal.signatures, state_text(committee.terms.chain, seal), verify)
