@@ -135,10 +135,10 @@ def test_the_stored_tree_is_the_plain_one_from_any_snapshot_on(tmp_path, start):
         return StateSeal(0, height, bytes(32), bytes(32), plain.span(0, height), ())
 
     with closing(Results(tmp_path)) as results:
-        results.start_at(state_anchor(plain, seal(13), start))
+        results.start_at(bytes(32), state_anchor(plain, seal(13), start))
     for height in range(start + 1, 40):
         with closing(Results(tmp_path)) as results:
-            results.append(outcome(height), [Stored(height, b"x")])
+            results.append(bytes(32), outcome(height), [Stored(height, b"x")])
     with closing(Results(tmp_path)) as results:
         assert results.results(20) == [Stored(20, b"x")]
         assert state_anchor(results, seal(39), start - 1) is None
@@ -156,7 +156,7 @@ def test_the_stored_tree_is_the_plain_one_from_any_snapshot_on(tmp_path, start):
 )
 def test_a_store_of_results_that_is_newer_or_damaged_is_refused(tmp_path, change, complaint):
     with closing(Results(tmp_path)) as results:
-        results.append(outcome(1), [])
+        results.append(bytes(32), outcome(1), [])
     with closing(sqlite3.connect(tmp_path / RESULTS, isolation_level=None)) as database:
         database.execute(change)
     with pytest.raises(ResultsError, match=complaint):

@@ -16,7 +16,7 @@ from snowray.node.application import backlog
 from snowray.node.application.calls import ApplicationError, Calls
 from snowray.node.application.fetching import StateFetcher
 from snowray.node.application.place import STARTING
-from snowray.node.application.results import RESULTS, Results
+from snowray.node.application.results import RESULTS, Results, ResultsError
 from snowray.node.application.serving import StateServer
 from snowray.node.store.errors import DamagedBlockError
 from snowray.node.validator import Node
@@ -59,6 +59,7 @@ class Executor:
         self._wants_snapshot = node.home.config.snapshot
         self._pause_s = _FIRST_PAUSE_S
         self._logged: str | None = None
+        self._foreign: str | None = None
         self._look_at = 0.0
         self._unsynced: int | None = None
         """What will be `prunable` once the latest results are on disk."""
@@ -66,6 +67,13 @@ class Executor:
     # What the node and its API call.
 
     def on_final(self, hashed: Hashed) -> None:
+        """It raises, to stop the node, if results that were ahead of the chain are of another history."""
+        if hashed.block.height <= self.results.height:
+            try:
+                self.results.check_history(hashed.block.height, self._node.home.store.hashes)
+            except ResultsError as error:
+                self._foreign = str(error)
+                raise
         self._backlog.add(hashed)
         self._grown.set()
 
@@ -83,7 +91,7 @@ class Executor:
 
     def divergence(self) -> str | None:
         if (found := self.states.comparer.divergence) is None:
-            return None
+            return self._foreign
         where = f"first at height {found.height}" if found.exact else f"at height {found.height} or before"
         return f"this node's results or state differ from those of more than max-faulty of the stake, {where}"
 
@@ -209,9 +217,9 @@ class Executor:
         while may_fill and results.height < height:
             hashed = self._block(results.height + 1)
             if (executed := await self.calls.results(hashed)) is not None:
-                results.append(_outcome(hashed, executed), executed.results)
+                results.append(hashed.hash, _outcome(hashed, executed), executed.results)
             elif (fetched := await self._fetcher.results(hashed.block.height)) is not None:
-                results.append(*fetched)
+                results.append(hashed.hash, *fetched)
             else:
                 break
         if results.height < height:
@@ -220,7 +228,7 @@ class Executor:
                     f"the application has executed height {results.height + 1}, and neither its /results nor "
                     "a peer has the results. If none will, remove the application's state, and it is replayed"
                 )
-            results.start_at(anchor)
+            results.start_at(self._node.home.store.hashes(height, 1)[0], anchor)
         self._node.give(host.Executed())
         await asyncio.to_thread(results.sync)
 
@@ -284,7 +292,7 @@ class Executor:
         executed = await self.calls.execute(hashed)
         outcome = _outcome(hashed, executed)
         if height > results.height:
-            results.append(outcome, executed.results)
+            results.append(hashed.hash, outcome, executed.results)
         elif results.find(height) not in (None, outcome):
             raise _StuckError(
                 f"the application executed height {height} again, with other results or another state. It "

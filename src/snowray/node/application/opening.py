@@ -1,7 +1,7 @@
 """Starting a node's application, and joining it to the node."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import ExitStack, asynccontextmanager, closing
 from typing import NamedTuple
 
 from snowray.errors import InputError
@@ -33,11 +33,12 @@ async def open_application(home: Home) -> AsyncIterator[Opened | None]:
     if home.config.application is None:
         yield None
         return
-    try:
-        results = Results(home.path)
-    except ResultsError as error:
-        raise InputError(str(error)) from None
-    with closing(results):
+    with ExitStack() as stack:
+        try:
+            results = stack.enter_context(closing(Results(home.path)))
+            results.check_history(home.store.tip()[0], home.store.hashes)
+        except ResultsError as error:
+            raise InputError(str(error)) from None
         calls, seal, found = (
             Calls(home.config.application, home.path),
             results.notes.seal,

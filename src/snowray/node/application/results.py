@@ -1,10 +1,11 @@
 """results.db, version 1: each executed height's results, and the tree of their outcomes.
 
-It can be made again by executing the chain, so it is kept apart from chain.db, and it names no chain.
+It can be made again by executing the chain, so it is kept apart from chain.db, and it names no chain. Each
+height names its block, so that the results of another history are never taken for this one's.
 """
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -57,6 +58,7 @@ class Notes(Record, frozen=True):
 class _Row(Record, frozen=True):
     outcome: Outcome
     subtrees: Sequence[bytes]
+    block: bytes
 
 
 _read_row = msgspec.msgpack.Decoder(_Row).decode
@@ -152,6 +154,17 @@ class Results:
     def find(self, height: int) -> Outcome | None:
         return self.outcome(height) if self.first <= height <= self.height else None
 
+    def check_history(self, tip: int, hashes: Callable[[int, int], Sequence[bytes]]) -> None:
+        """Raise unless the last results up to `tip` are of the chain's block. A hash covers all before."""
+        with _guard(self.path):
+            found = self._connection.execute("SELECT max(height) FROM heights WHERE height <= ?", (tip,))
+            (height,) = found.fetchone()
+        if height is not None and [self._row(height).block] != list(hashes(height, 1)):
+            raise ResultsError(
+                f"{self.path} has the results of another block at height {height} than the chain has. "
+                f"To execute this chain, remove {RESULTS} and the application's state"
+            )
+
     def span(self, start: int, end: int) -> bytes:
         return self._tree.span(start, end)
 
@@ -174,10 +187,10 @@ class Results:
             del self._recent[next(iter(self._recent))]
         self._recent[height] = results
 
-    def append(self, outcome: Outcome, results: Sequence[Result] | None) -> None:
-        """Of the next height."""
+    def append(self, block: bytes, outcome: Outcome, results: Sequence[Result] | None) -> None:
+        """Of the next height, whose block has that hash."""
         height = self.height + 1
-        record = summed(encode(_Row(outcome, self._tree.append(outcome_leaf(outcome)))), height)
+        record = summed(encode(_Row(outcome, self._tree.append(outcome_leaf(outcome)), block)), height)
         packed = None if results is None else summed(encode(results), height)
         with _guard(self.path):
             self._connection.execute("INSERT INTO heights VALUES (?, ?, ?)", (height, record, packed))
@@ -197,14 +210,14 @@ class Results:
             self._connection.execute("DELETE FROM heights WHERE height > ?", (height,))
         self.note(seal=None, restoring=None)
 
-    def start_at(self, anchor: StateAnchor) -> None:
+    def start_at(self, block: bytes, anchor: StateAnchor) -> None:
         """Go on from a checked anchor above our height. Earlier results stay, but cannot be proven."""
         with _guard(self.path):
             self._connection.execute("BEGIN IMMEDIATE")
             self.note(start=anchor, restoring=None)
             self.height = anchor.height - 1
             self._plant()
-            self.append(anchor.outcome, None)
+            self.append(block, anchor.outcome, None)
             self._connection.execute("COMMIT")
 
 
