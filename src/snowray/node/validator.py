@@ -172,7 +172,8 @@ class Node:
         store, keep_blocks = self.home.store, self.home.config.keep_blocks
         while not self.stopped.is_set():
             store.check_files()
-            more = store.maintain() | store.find_holes(keep_blocks)
+            executed = None if self.application is None else self.application.height
+            more = store.maintain() | store.find_holes(keep_blocks, executed)
             more |= (kept := self.blocks_to_keep()) is not None and store.prune(kept)
             await asyncio.sleep(_STORE_STEP_S if more else _CHORES_S)
 

@@ -75,9 +75,12 @@ class Holes:
             if final.hashed.block.pruned_ids and self.is_wanted(final.hashed.block.height):
                 self._add(final.hashed.block.height)
 
-    def count(self, keep_blocks: int | None) -> None:
-        """Look at some more blocks."""
-        floor = 0 if keep_blocks is None else self._tables.state.height - keep_blocks
+    def count(self, keep_blocks: int | None, executed: int | None) -> None:
+        """Look at some more blocks. An application needs those after `executed`, unless they are pruned."""
+        state = self._tables.state
+        floor = 0 if keep_blocks is None else state.height - keep_blocks
+        if executed is not None:
+            floor = min(floor, max(executed, state.pruned))
         if floor > self._floor:
             self._clear(self._floor + 1, floor)
             self._floor = floor

@@ -187,9 +187,9 @@ class Store:
         return self._index.maintain()
 
     @_guarded
-    def find_holes(self, keep_blocks: int | None) -> bool:
+    def find_holes(self, keep_blocks: int | None, executed: int | None = None) -> bool:
         """Do a few milliseconds of that. Returns whether more is waiting. Call it before `prune`."""
-        self.holes.count(keep_blocks)
+        self.holes.count(keep_blocks, executed)
         if self.holes.needs_repair:
             self._begin()
             self.holes.repair()
