@@ -108,7 +108,7 @@ def test_a_report_is_one_offline_page_with_the_answer_first(typed):
     page = Path("r.html").read_text(encoding="utf-8")
     words = re.sub(r"<[^>]*>", "", page)
     assert words.index("ray-paper forked in") < words.index("Median rounds") < words.index(f"snowray {line}")
-    assert page.count("<svg") == 5
+    assert page.count("<svg") == 4
     assert not re.search(r'(src|href)="[^#]|<script', page)
     assert Path("t.png").read_bytes().startswith(b"\x89PNG")
 

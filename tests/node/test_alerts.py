@@ -40,6 +40,9 @@ CASES = {
     "holes that are being counted": ({"missing_blocks": " ".join(["NaN"] * (MINUTES + 1))}, []),
     "views keep changing": ({"view_changes_total": f"0+3x{MINUTES}"}, ["ViewsKeepChanging"]),
     "slow finality": ({SLOW: f"0+5x{MINUTES}"}, ["SlowFinality"]),
+    "a state that differs": ({"diverged_height": 12}, ["StateDiverged"]),
+    "an application that is down": ({"application_failing": 1}, ["ApplicationFailing"]),
+    "an application that restarts": ({"application_failing": f"0x{MINUTES - 1} 1"}, []),
     "a new set": ({"set_number": "0x35 1x5"}, ["SetChanged"]),
 }
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import pytest
 
+from snowray.protocol.agreement import sampling
 from snowray.protocol.agreement.ray_async import ballot as module
 from snowray.protocol.agreement.ray_async.ballot import DOUBTING, FINAL, HOLDING, LEANING, Ballot
 from snowray.protocol.agreement.ray_async.messages import Reply
@@ -112,7 +113,8 @@ class History:
 
 def test_the_ballot_agrees_with_its_oracle_on_random_histories(monkeypatch):
     monkeypatch.setattr(module, "POLLS_KEPT", LIMITS.polls_kept)
-    monkeypatch.setattr(module, "MAX_RUN_DRAWS", LIMITS.run_draws)
+    for one in (module, sampling):
+        monkeypatch.setattr(one, "MAX_RUN_DRAWS", LIMITS.run_draws)
     monkeypatch.setattr(module, "MAX_SAMPLES", SAMPLES)
     seen = Counter()
     for seed in range(60):

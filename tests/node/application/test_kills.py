@@ -39,7 +39,10 @@ def test_every_transaction_is_executed_once_whatever_is_killed(found, clusters, 
     with Load(map(Paced, clients)) as load:
         for victims in chance.sample(["node", "application", "both"] * laps, 3 * laps):
             i = chance.choice(nodes)
-            eventually(lambda i=i: cluster.status(i)["executed_height"] and clients[i].health())
+            # Only an application that has executed a new block is sure to have written its own pid.
+            tip = cluster.height(i)
+            eventually(lambda i=i, tip=tip: (cluster.status(i)["executed_height"] or 0) > tip)
+            eventually(clients[i].health)
             load.advance(2)
             # Most of a block's life at a node is the few milliseconds after it is final.
             next(clients[i].blocks(cluster.height(i) + 1))

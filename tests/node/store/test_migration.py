@@ -204,7 +204,7 @@ def test_version_2_opens_whole_after_a_crash_at_any_step(found, snowray, tmp_pat
         block, undecided = grower.grow(b"final").block, Undecided(2, grower.block([b"held"]))
         home.store.save(Save(undecided=undecided))
         state = msgspec.msgpack.encode(msgspec.structs.astuple(home.store._tables.state)[:13])
-    sql(path, f"UPDATE state SET record = x'{database._summed(state, 1).hex()}'")
+    sql(path, f"UPDATE state SET record = x'{database.summed(state, 1).hex()}'")
     sql(path, "PRAGMA user_version = 2")
     assert "format 2, and the next start upgrades it" in " ".join(snowray("check", path).out.split())
 
