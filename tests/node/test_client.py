@@ -2,7 +2,7 @@
 
 import pytest
 
-from snowray.client import Client, NodeError, NotFinalError
+from snowray.client import Client, NodeError, NotFinalError, ProofError
 from tests.node.harness import configure, eventually
 
 
@@ -75,3 +75,9 @@ def test_each_node_gets_only_its_own_token(found, host):
     assert eventually(client.status).name == "large"
     with pytest.raises(ValueError, match="not one of the URLs"):
         Client(urls[:1], token={urls[1]: tokens[1]})
+
+
+def test_a_reply_to_a_query_that_is_no_answer_proves_nothing(monkeypatch):
+    monkeypatch.setattr(Client, "_ask_each", lambda *_: b'{"answer": 5}')
+    with pytest.raises(ProofError, match="not an answer"):
+        Client("http://127.0.0.1:1").query({"keys": []}, genesis=b"{}")

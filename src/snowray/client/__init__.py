@@ -249,7 +249,10 @@ class Client:
         least = min_height if genesis is None else max(min_height, 1)
         path, body = f"/query?min_height={least}&timeout={self._timeout}", msgspec.json.encode(request)
         reply = self._ask_each(path, body, self._timeout + _GRACE_S, [])
-        said = msgspec.json.decode(reply, type=interface.Answer)
+        try:
+            said = msgspec.json.decode(reply, type=interface.Answer)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise ProofError(f"the node's reply is not an answer: {str(error)[:200]}") from None
         if genesis is None:
             return Answer(said.answer, said.height)
         if said.height < least:

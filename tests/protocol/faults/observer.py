@@ -139,7 +139,8 @@ class Observer:
         if save.recovered:
             self._check_recovery(node, tip)
             self.totals["recoveries"] += 1
-            node.forgetful_at = tip + 1
+            # In this one step it can also precommit and finalize the height that it sits out.
+            node.forgetful_at = tip + 1 if save.undecided is None else save.undecided.height
 
     def _check_final(self, node, judge, block, overwritten):
         number, seats = judge.number, judge.seats
