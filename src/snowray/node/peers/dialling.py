@@ -122,7 +122,8 @@ class Dialler:
             longest_s = max(_LAST_PAUSE_S, _PAUSE_EACH_S * len(self._tasks))
             if refused and not board.is_member and board.has_links:
                 longest_s = _LAST_REFUSED_PAUSE_S
-            steady = time.monotonic() - began > _STEADY_S
+            # A handshake that ran out of time was no link, and to try again at once would add to the cause.
+            steady = trouble is None and time.monotonic() - began > _STEADY_S
             pause_s = _FIRST_PAUSE_S if steady else min(2 * pause_s, longest_s)
             await self._pause(pause_s * random.uniform(0.5, 1))
 

@@ -52,7 +52,7 @@ _STALLED = 2_000_000
 """A block that has begun to come counts as arriving for this long, as a lossy link moves in bursts."""
 _ARRIVING_S = 0.1
 _SWEEP_S = 0.5
-_ACCEPT_S = 0.004
+_ACCEPT_S, _ACCEPT_BURST = 0.004, 64
 _COMPLAINT_S = 30.0
 
 _READ_BYTES = 256 * 1024
@@ -240,6 +240,7 @@ class Mesh:
         return await ending, link.peer
 
     async def _accept(self, listener: socket.socket) -> None:
+        due = 0.0
         while True:
             try:
                 connection, origin = await self._loop.sock_accept(listener)
@@ -253,7 +254,11 @@ class Mesh:
                 self._drop(strangers[0])
             self._open(connection, self._contexts.server, Address(*origin[:2]))
             # This bounds the share of the processor that strangers' handshakes can take.
-            await asyncio.sleep(_ACCEPT_S)
+            # A busy node makes up for late turns, or it would reach only callers who have given up.
+            now = self._loop.time()
+            due = max(due, now - _ACCEPT_BURST * _ACCEPT_S) + _ACCEPT_S
+            if due > now:
+                await asyncio.sleep(due - now)
 
     def _open(self, connection: socket.socket, context: ssl.SSLContext, remote: Address) -> Link | None:
         try:
@@ -372,6 +377,8 @@ class Mesh:
         hung_up = isinstance(error, ConnectionError) or "ALERT" in reason
         if isinstance(error, ssl.SSLCertVerificationError):
             reason = _STRANGER
+        # A peer also hangs up on a handshake that has run out of time, which says nothing of our certificate.
+        hung_up &= clock.now() - link.began_at < _HANDSHAKE
         refused = link.dialled and link.secure and not link.inbox.greeted and hung_up
         if refused:
             # A follower that some admit is refused by the rest as a matter of course.
