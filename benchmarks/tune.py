@@ -1,7 +1,7 @@
 """Play what `tune` recommends in `wan`, against every adversary: `python benchmarks/tune.py`.
 
-docs/audit.md sums these rows. Every figure is a seeded simulation on `wan`'s default network. Exits 1 if
-a default answer stalls with validators offline or equivocating, or forks without the splitter.
+docs/avalanchego/audit.md sums these rows. Every figure is a seeded simulation on `wan`'s default network.
+Exits 1 if a default answer stalls with validators offline or equivocating, or forks without the splitter.
 """
 
 import math

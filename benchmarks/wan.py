@@ -1,5 +1,6 @@
-"""Prints the two tables of figures in docs/wan.md: python benchmarks/wan.py [MAINNET_STAKES] [--only WORD]
+"""Prints wan's figures: python benchmarks/wan.py [MAINNET_STAKES] [--only WORD]
 
+They stand in docs/design/wan.md and docs/reference/performance.md.
 The rows about mainnet need a file of its stakes. Each run is a process of its own.
 """
 

@@ -1,5 +1,5 @@
 # Prometheus alert rules for nodes that are scraped as the job "snowray". If a node has a token, give the
-# scraper one of its read_tokens. docs/validator-operations.md says what to do about each alert.
+# scraper one of its read_tokens. docs/validator/operations.md says what to do about each alert.
 groups:
   - name: snowray
     rules:

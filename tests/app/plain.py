@@ -1,4 +1,4 @@
-"""The state's hash and the check of a proof, written from docs/applications.md alone."""
+"""The state's hash and the check of a proof, written from docs/validator/applications.md alone."""
 
 from base64 import b64decode
 from hashlib import sha256

@@ -183,7 +183,7 @@ def test_reproduce_reaches_the_verdicts_in_the_docs(typed):
     assert set(RELEASED["fields"]["reproduce"]) <= paths(found)
     published, ours = found["claims"], found["ray_bft"]["claims"]
     verdict = "holds|in part|does not hold|not needed|not measured|same"
-    page = (ROOT / "docs" / "paper.md").read_text("utf-8")
+    page = (ROOT / "docs/rules/paper.md").read_text("utf-8")
     documented = re.findall(rf"\| ({verdict}) \| ({verdict})", page)
     assert documented == [
         (old["verdict"] if old else "not measured", "same" if old == new else new["verdict"])

@@ -69,7 +69,7 @@ def test_a_start_errs_less_often_than_it_is_charged_for(share, in_epsilons):
     chance = chance_of_ever_passing(share, counts_needed(share))
     # Above ε, so a certificate that left out the L lengths would be false.
     assert EPSILON < chance < CHARGE
-    assert round(chance / EPSILON) == in_epsilons, "docs/guarantee.md gives this figure"
+    assert round(chance / EPSILON) == in_epsilons, "docs/rules/guarantee.md gives this figure"
 
 
 def test_the_charges_add_up_to_the_bound():

@@ -25,7 +25,7 @@ from snowray.node.api import blocks, door, requests, server
 from snowray.node.store import MIN_KEEP_BLOCKS, Store, StoreError
 from tests.node.harness import PATIENCE_S, configure, eventually
 
-SPEC = yaml.safe_load((Path(__file__).parents[2] / "docs" / "openapi.yaml").read_text(encoding="utf-8"))
+SPEC = yaml.safe_load((Path(__file__).parents[2] / "docs/validator/openapi.yaml").read_text(encoding="utf-8"))
 
 
 def batch(*transactions):

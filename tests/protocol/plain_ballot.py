@@ -1,5 +1,6 @@
-"""The slow oracle of `Ballot`, written from docs/spec-ray-async.md. It keeps every reply, and counts afresh.
+"""The slow oracle of `Ballot`, written from docs/rules/spec-ray-async.md.
 
+It keeps every reply, and counts afresh.
 Its caller makes the draws and names the polls, so it needs no randomness.
 """
 

@@ -1,4 +1,4 @@
-"""The counting of `ray-bft`, written slowly from docs/spec-ray-bft.md. It imports nothing of Snowray's.
+"""The counting of `ray-bft`, written slowly from docs/rules/spec-ray-bft.md. It imports nothing of Snowray's.
 
 A vote is a pair of a view and a block, or None. Reports and answers are dicts. `stakes` is by member.
 """

@@ -1,4 +1,4 @@
-"""A verifier that follows docs/validator-proofs.md line by line, and imports nothing of Snowray."""
+"""A verifier that follows docs/validator/proofs.md line by line, and imports nothing of Snowray."""
 
 import json
 import math

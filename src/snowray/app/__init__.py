@@ -1,5 +1,6 @@
-"""Applications in Python: one class with `execute`, over a key-value state. See docs/applications.md.
+"""Applications in Python: one class with `execute`, over a key-value state.
 
+docs/validator/applications.md describes them.
 The names in `__all__` are the public API. The client imports this package, so it stays light.
 """
 

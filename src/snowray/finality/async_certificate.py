@@ -1,8 +1,8 @@
 """The certificate of `ray-async`, the model `async`.
 
 With the test of `draws.py`, two honest validators finalize different blocks at one height with probability at
-most 2^−bits, for any stakes, poll sizes and delays. docs/spec-ray-async.md has the proof, and
-docs/guarantee.md the assumptions.
+most 2^−bits, for any stakes, poll sizes and delays. docs/rules/spec-ray-async.md has the proof, and
+docs/rules/guarantee.md the assumptions.
 """
 
 import math

@@ -2,7 +2,7 @@
 
 Two quorums, each of strictly more than q = (1 + f)/2 of the stake, share an honest validator. So a chain that
 counts exact quorums cannot fork. One that may show a quorum by the test of `draws.py` forks at a height with
-probability at most 2^−bits. docs/guarantee.md has the assumptions and the proof.
+probability at most 2^−bits. docs/rules/guarantee.md has the assumptions and the proof.
 """
 
 import math

@@ -1,7 +1,7 @@
 """`certify`, and the certificates of `ray`: parameters under which a fork is provably rare.
 
 Two honest validators finalize different values in one decision with probability at most
-H·slip(m) + n·H·e^−T, and each term gets 2^−(bits + 1). docs/spec-ray.md has the proof. It assumes that
+H·slip(m) + n·H·e^−T, and each term gets 2^−(bits + 1). docs/rules/spec-ray.md has the proof. It assumes that
 at most `max_faulty` of the stake is faulty, that this set is fixed during the decision, that draws
 are unpredictable, and the timing of its model.
 """

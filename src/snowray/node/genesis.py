@@ -126,7 +126,7 @@ class Charter:
 
 
 def certificate_fields(committee: Committee) -> dict[str, object]:
-    """The `certificate` of `init --json` and `/status`. docs/openapi.yaml says what each field means."""
+    """The `certificate` of `init --json` and `/status`. docs/validator/openapi.yaml explains each field."""
     certificate, sampling = committee.certificate, committee.terms.sampling
     k = (sampling and certificate.k) or certificate.validators
     is_async = committee.terms.rule == "ray-async"

@@ -96,7 +96,7 @@ def test_the_javascript_example_runs_behind_a_node_and_is_replayed(found, host, 
 @pytest.mark.skipif(shutil.which("curl") is None, reason="curl is not installed")
 def test_the_walk_through_leads_from_nothing_to_a_proven_balance(tmp_path, port):
     (tmp_path / "examples").symlink_to(EXAMPLES)
-    script = "".join(blocks("sh", "applications.md")).replace("7700", str(port))
+    script = "".join(blocks("sh", "validator/applications.md")).replace("7700", str(port))
     script = script.replace("snowray devnet", f"snowray devnet --base-port {port} --nodes 2")
     ran = subprocess.run(
         ["bash", "-ec", f"trap 'kill $! 2>&-; wait' EXIT\n{script}"],

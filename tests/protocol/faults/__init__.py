@@ -1,1 +1,1 @@
-"""The production state machine under seeded faults. docs/fault-tests.md describes it."""
+"""The production state machine under seeded faults. docs/rules/fault-tests.md describes it."""

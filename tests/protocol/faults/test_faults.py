@@ -1,4 +1,4 @@
-"""The production state machine under seeded faults. docs/fault-tests.md says what a run checks."""
+"""The production state machine under seeded faults. docs/rules/fault-tests.md says what a run checks."""
 
 from collections import Counter
 

@@ -1,1 +1,1 @@
-"""An exhaustive search of the production ballot. docs/fault-tests.md gives its bounds and results."""
+"""An exhaustive search of the production ballot. docs/rules/fault-tests.md gives its bounds and results."""

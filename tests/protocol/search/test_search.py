@@ -17,7 +17,7 @@ DEEDS = {"turns", "holds", "doubts", "holds again", "lets go", "restarts", "catc
 def test_no_state_has_a_fork_or_breaks_a_step_of_the_proof(bounds, states):
     result = Search(bounds).run()
     assert set(result.deeds) >= DEEDS
-    assert result.states == states, "docs/fault-tests.md gives this figure"
+    assert result.states == states, "docs/rules/fault-tests.md gives this figure"
 
 
 def test_the_search_accounts_for_every_field_of_a_ballot():

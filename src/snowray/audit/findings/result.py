@@ -1,4 +1,4 @@
-"""An audit's typed result. Its fields are those of `audit --json`, which docs/audit.md describes."""
+"""An audit's typed result. Its fields are those of `audit --json`: see docs/avalanchego/audit.md."""
 
 import math
 import sys

@@ -1,4 +1,4 @@
-"""A tuning's typed result. Its fields are those of `tune --json`, which docs/audit.md describes."""
+"""A tuning's typed result. Its fields are those of `tune --json`: see docs/avalanchego/audit.md."""
 
 import math
 from collections.abc import Sequence

@@ -85,7 +85,7 @@ def _time(found: BftMeasurements) -> Claim:
     return Claim(
         f"1,000 validators finalize in {_CLAIMED_MS} ms",
         f"Only {runs.SIZES[-1]} are played here: {duration(near)} with {runs.ROUND_TRIP_MS} ms round trips, "
-        f"and {duration(far)} in ten regions. docs/wan.md has 1,000",
+        f"and {duration(far)} in ten regions. docs/design/wan.md has 1,000",
         "simulation",
         verdict_of(time is not None and time <= _CLAIMED_MS for time in (near, far)),
     )

@@ -142,7 +142,7 @@ def most_named(votes: Votes) -> tuple[Hashable, int]:
 
 
 def _tie_order(value: object) -> tuple[Any, ...]:
-    """One order over values of any types, which `<` alone does not give. docs/spec-ray.md states it."""
+    """One order over values of any types, which `<` alone does not give. docs/rules/spec-ray.md states it."""
     if isinstance(value, Real) and value == value:  # NaN has no place among the numbers.
         return 0, value
     if isinstance(value, str):

@@ -1,4 +1,4 @@
-"""`ray-paper`: the Ray protocol as published. It can be forked; see docs/paper.md.
+"""`ray-paper`: the Ray protocol as published. It can be forked; see docs/rules/paper.md.
 
 Source: Z. Kelling, "Ray Protocol: Adaptive Finality with Light-Speed Confirmation", Lux Industries, 2024.
 """

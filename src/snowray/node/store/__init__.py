@@ -1,4 +1,4 @@
-"""All that a node keeps of its chain. docs/validator-storage.md describes the files."""
+"""All that a node keeps of its chain. docs/validator/storage.md describes the files."""
 
 from snowray.node.store.errors import StoreError
 from snowray.node.store.live import MIN_KEEP_BLOCKS, Store

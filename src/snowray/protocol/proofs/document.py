@@ -1,4 +1,4 @@
-"""A proof of finality as a JSON document, and its limits. docs/validator-proofs.md specifies it.
+"""A proof of finality as a JSON document, and its limits. docs/validator/proofs.md specifies it.
 
 `proving.py` makes one and `verifying.py` checks one. The client imports this file, so it stays light.
 """

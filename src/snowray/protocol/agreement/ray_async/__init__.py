@@ -1,1 +1,1 @@
-"""The rule `ray-async`. Safety rests on `ballot.py`. docs/spec-ray-async.md specifies it."""
+"""The rule `ray-async`. Safety rests on `ballot.py`. docs/rules/spec-ray-async.md specifies it."""

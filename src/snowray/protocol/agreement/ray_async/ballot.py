@@ -1,8 +1,8 @@
 """One validator's answer at one height: its stances, its polls, and the test that moves it between them.
 
 This is all that safety rests on, besides the stake that `Committee.includes_honest` asks of reports. It
-follows the sections "Answers", "Polls" and "The test" of docs/spec-ray-async.md. A caller may lean and draw
-whenever it likes: no choice of blocks, sizes or times can make it unsafe.
+follows the sections "Answers", "Polls" and "The test" of docs/rules/spec-ray-async.md. A caller may lean
+and draw whenever it likes: no choice of blocks, sizes or times can make it unsafe.
 
 The caller's duties:
 - While `unsynced`, make `record` durable, and then call `synced`.

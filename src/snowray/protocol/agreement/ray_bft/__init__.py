@@ -1,1 +1,1 @@
-"""The rule `ray-bft`. Safety rests on `ballot.py`. docs/spec-ray-bft.md specifies it."""
+"""The rule `ray-bft`. Safety rests on `ballot.py`. docs/rules/spec-ray-bft.md specifies it."""

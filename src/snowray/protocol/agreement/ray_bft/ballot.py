@@ -1,7 +1,7 @@
 """The safety core of `ray-bft`: counting answers, judging reports, and one validator's votes at one height.
 
-Labels such as V3 cite the steps of docs/spec-ray-bft.md. Every method refuses a step that is not allowed, so
-no choice of blocks, times or sample sizes by the caller can make a fork.
+Labels such as V3 cite the steps of docs/rules/spec-ray-bft.md. Every method refuses a step that is not
+allowed, so no choice of blocks, times or sample sizes by the caller can make a fork.
 
 The caller's duties:
 - While `unsynced`, store `promise` and the block of its precommit before sending. Then call `synced`.

@@ -1,7 +1,7 @@
 """Consensus at one height: what to vote for, when to want the next view, and whom to tell.
 
 The ballot decides what is safe. This decides only what a validator does with the freedom that it leaves.
-Labels such as W1 cite the steps of docs/spec-ray-bft.md.
+Labels such as W1 cite the steps of docs/rules/spec-ray-bft.md.
 """
 
 from collections.abc import Iterator, Sequence

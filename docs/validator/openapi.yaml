@@ -328,7 +328,7 @@ components:
           oneOf: [{ $ref: "#/components/schemas/ValidatorSet" }, { type: "null" }]
     Proof:
       type: object
-      description: validator-proofs.md has every field, and says how to check them.
+      description: proofs.md has every field, and says how to check them.
       required: [version, chain, height, hash]
       properties:
         version: { enum: [1, 2, 3] }
