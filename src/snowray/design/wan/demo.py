@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 RULES = (RAY_BFT, SNOWFLAKE, TUNED)
 COSTS = {"handle": 0.3, "sync": 5}
-"""In ms. The first is about what our validator spends on a message, in docs/validator/speed.md."""
+"""In ms. The first is what each of ten real validators spends on a message, in docs/validator/speed.md."""
 _LARGE, _WORLDWIDE, _ATTACKED, _ATTACKS = 1000, 150, 40, 6
 _MARKERS = "osD"
 _APART = 0.27
