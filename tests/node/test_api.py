@@ -150,6 +150,8 @@ def test_a_halted_chain_looks_halted_and_an_idle_one_does_not(found, host, monke
     eventually(lambda: node.status()["heard_stake"] == 1)
     assert node.http("GET", "/health") == (200, {"healthy": True, "height": 1, "role": "validator"})
     other.stop()
+    # A slow start can have logged the same line, before the first link was up.
+    caplog.clear()
     eventually(lambda: node.status()["heard_stake"] == 0.5)
     eventually(lambda: "this node cannot finalize, and may be behind" in caplog.text)
     assert (node.http("GET", "/health")[0], node.status()["halted"]) == (503, False)
