@@ -6,6 +6,7 @@ import os
 import shutil
 import socket
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -20,7 +21,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from snowray import client as public
 from snowray.client import Client, NodeError, NotFinalError, Receipt
-from snowray.node import health, service
+from snowray.node import health, service, validator
 from snowray.node.api import blocks, door, requests, server
 from snowray.node.store import MIN_KEEP_BLOCKS, Store, StoreError
 from tests.node.harness import PATIENCE_S, configure, eventually
@@ -145,12 +146,16 @@ def test_what_the_application_refuses_gets_422_and_its_batch_is_not_taken(found,
 def test_a_halted_chain_looks_halted_and_an_idle_one_does_not(found, host, monkeypatch, caplog, rule):
     monkeypatch.setattr(health, "HALT", 300_000)
     net = found(2, rule=rule)
-    node, other = host(net / "node-0"), host(net / "node-1")
+    node = host(net / "node-0")
+    # Trouble at the start must not keep the log quiet about later trouble.
+    eventually(lambda: "this node cannot finalize, and may be behind" in caplog.text)
+    other = host(net / "node-1")
+    eventually(lambda: node.status()["enough_stake"])
     node.client.submit(b"a")
     eventually(lambda: node.status()["heard_stake"] == 1)
     assert node.http("GET", "/health") == (200, {"healthy": True, "height": 1, "role": "validator"})
+    time.sleep(2 * validator._CHORES_S)
     other.stop()
-    # A slow start can have logged the same line, before the first link was up.
     caplog.clear()
     eventually(lambda: node.status()["heard_stake"] == 0.5)
     eventually(lambda: "this node cannot finalize, and may be behind" in caplog.text)

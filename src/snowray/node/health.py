@@ -36,6 +36,7 @@ class Health:
         """When it last had a source."""
         self._enough_at = clock.now()
         """When it last had links to enough stake, or needed none."""
+        self._troubles: tuple[bool, ...] = ()
 
     def sources(self, vitals: Vitals) -> int:
         """The linked peers that share its history and can be expected to have new blocks."""
@@ -114,7 +115,12 @@ class Health:
         if vitals.role == "follower" or vitals.enough_stake:
             self._enough_at = now
         is_alone = now - self._fed_at > HALT or self._is_cut_off(vitals)
-        if vitals.forked or vitals.unfetched or is_halted(vitals) or is_alone:
+        troubles = (bool(vitals.forked), bool(vitals.unfetched), is_halted(vitals), is_alone)
+        if troubles != self._troubles:
+            # A new trouble must not wait for the reminder of the last one.
+            self._troubles = troubles
+            self._warned_at.pop("problem", None)
+        if any(troubles):
             self._repeat("problem", HALT if is_halted(vitals) else _REMIND, lambda: str(self.problem(vitals)))
         for peer, height in vitals.differing.items():
             self._warn_of_difference(peer, height)
